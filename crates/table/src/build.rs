@@ -1,0 +1,167 @@
+//! Indexes records on all threads, with no locks.
+//!
+//! Each thread owns a range of buckets. In rounds, the threads hash a few segments each and sort the
+//! keys by owner; then each owner inserts its share, in the records' order.
+
+use std::io;
+
+use mapjoin_scan::{Cell, Fields, prefetch};
+use rayon::prelude::*;
+
+use crate::bucket::{Bucket, GROUP, SLOTS};
+use crate::hash::{Hasher, spread};
+use crate::pages;
+use crate::records::{Entry, Records};
+use crate::table::Table;
+
+/// Which records of a repeated key a probe finds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Keep {
+    All,
+    First,
+    Last,
+}
+
+const SEGMENTS_PER_THREAD: usize = 4;
+const PREFETCH_AHEAD: usize = 24;
+
+#[derive(Clone, Copy)]
+struct Pending {
+    hash: u64,
+    entry: Entry,
+}
+
+/// What one owner has found out so far.
+#[derive(Default)]
+struct Ledger {
+    keys: usize,
+    repeats: usize,
+    first_repeat: Option<Entry>,
+    /// Slot number and entry of each repeat, under [`Keep::All`].
+    grouped: Vec<(usize, Entry)>,
+    /// Keys that ran off the end of the owner's range.
+    deferred: Vec<Pending>,
+}
+
+struct Inserter<'a> {
+    records: Cell<'a>,
+    keep: Keep,
+    homes: usize,
+}
+
+impl Table {
+    /// How many buckets index this many records. Small tables are kept sparse, since that is faster.
+    pub(crate) fn buckets_for(records: usize) -> usize {
+        (records / 3).min(4096).max(records * 10 / 65) + 1
+    }
+
+    /// Indexes the records whose key is not NULL, on the current Rayon pool.
+    pub fn build(records: Records, keep: Keep, hasher: Hasher) -> io::Result<Self> {
+        if records.bytes().len() as u64 >= GROUP {
+            return Err(io::Error::other("a lookup holds at most 512 GB"));
+        }
+        let homes = Self::buckets_for(records.count());
+        let mut index = pages::allocate(homes * size_of::<Bucket>())?;
+        let buckets: &mut [Bucket] = bytemuck::cast_slice_mut(&mut index[..homes * size_of::<Bucket>()]);
+        let inserter = Inserter { records: records.bytes(), keep, homes };
+        let threads = rayon::current_num_threads();
+        let range = homes.div_ceil(threads).next_power_of_two().div_ceil(if threads > 1 { 4 } else { 1 });
+        let owners = homes.div_ceil(range);
+        let mut ledgers: Vec<Ledger> = (0..owners).map(|_| Ledger::default()).collect();
+        let mut lists = vec![vec![Vec::new(); owners]; threads * SEGMENTS_PER_THREAD];
+        for round in records.segments().chunks(lists.len()) {
+            lists.par_iter_mut().zip(round).for_each(|(by_owner, segment)| {
+                by_owner.iter_mut().for_each(Vec::clear);
+                for (entry, key) in records.walk(segment).filter(|(_, key)| !key.is_null()) {
+                    let hash = hasher.hash(key);
+                    by_owner[spread(hash, homes) >> range.trailing_zeros()].push(Pending { hash, entry });
+                }
+            });
+            buckets.par_chunks_mut(range).zip(&mut ledgers).enumerate().for_each(|(owner, (buckets, ledger))| {
+                for by_owner in &lists[..round.len()] {
+                    inserter.insert_all(&by_owner[owner], buckets, owner * range, ledger);
+                }
+            });
+        }
+        let mut total = Ledger::default();
+        for ledger in ledgers {
+            for pending in ledger.deferred {
+                let home = spread(pending.hash, homes);
+                let placed = inserter.insert(pending, buckets, (home..homes).chain(0..home), 0, &mut total);
+                assert!(placed, "there are more slots than records");
+            }
+            total.keys += ledger.keys;
+            total.repeats += ledger.repeats;
+            total.first_repeat = total.first_repeat.into_iter().chain(ledger.first_repeat).min();
+            total.grouped.extend(ledger.grouped);
+        }
+        let groups = link_groups(total.grouped, buckets);
+        let Ledger { keys, repeats, first_repeat, .. } = total;
+        Ok(Self { records, index, homes, groups, hasher, keys, repeats, first_repeat })
+    }
+}
+
+impl Inserter<'_> {
+    fn insert_all(&self, list: &[Pending], buckets: &mut [Bucket], first: usize, ledger: &mut Ledger) {
+        let home = |pending: &Pending| spread(pending.hash, self.homes) - first;
+        list.iter().take(PREFETCH_AHEAD).for_each(|pending| prefetch(buckets, home(pending)));
+        for (position, pending) in list.iter().enumerate() {
+            if let Some(later) = list.get(position + PREFETCH_AHEAD) {
+                prefetch(buckets, home(later));
+            }
+            if !self.insert(*pending, buckets, home(pending)..buckets.len(), first, ledger) {
+                ledger.deferred.push(*pending);
+            }
+        }
+    }
+
+    /// Tries the buckets on `path` in turn. `first` is the number of `buckets[0]` in the whole index.
+    #[inline(always)]
+    fn insert(
+        &self,
+        Pending { hash, entry }: Pending,
+        buckets: &mut [Bucket],
+        path: impl Iterator<Item = usize>,
+        first: usize,
+        ledger: &mut Ledger,
+    ) -> bool {
+        let key = |entry: Entry| Fields::new(self.records, entry as usize).field();
+        for number in path {
+            let bucket = &mut buckets[number];
+            let mut candidates = bucket.candidates(hash);
+            while candidates != 0 {
+                let slot = candidates.trailing_zeros() as usize;
+                if key(bucket.slot(slot)) == key(entry) {
+                    ledger.repeats += 1;
+                    ledger.first_repeat = Some(ledger.first_repeat.map_or(entry, |earlier| earlier.min(entry)));
+                    match self.keep {
+                        Keep::All => ledger.grouped.push(((first + number) * SLOTS + slot, entry)),
+                        Keep::First => {}
+                        Keep::Last => bucket.set_slot(slot, entry),
+                    }
+                    return true;
+                }
+                candidates &= candidates - 1;
+            }
+            if bucket.insert(hash, entry) {
+                ledger.keys += 1;
+                return true;
+            }
+        }
+        false
+    }
+}
+
+/// Lists the entries of each repeated key, and points its slot at the list.
+fn link_groups(mut repeats: Vec<(usize, Entry)>, buckets: &mut [Bucket]) -> Vec<Entry> {
+    repeats.par_sort_unstable();
+    let mut groups = Vec::new();
+    for run in repeats.chunk_by(|left, right| left.0 == right.0) {
+        let (bucket, slot) = (&mut buckets[run[0].0 / SLOTS], run[0].0 % SLOTS);
+        let first = bucket.slot(slot);
+        bucket.set_slot(slot, GROUP | groups.len() as u64);
+        groups.extend([run.len() as u64 + 1, first]);
+        groups.extend(run.iter().map(|&(_, entry)| entry));
+    }
+    groups
+}

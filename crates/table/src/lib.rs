@@ -1,0 +1,25 @@
+//! The lookup table.
+//!
+//! ```text
+//!  hash(key) ─► bucket (one cache line)          records (one arena, in the lookup's order)
+//!               ┌──────────┬──────────┐          ┌─────┬─────────┬─────┬─────────┬──
+//!               │ 10 tags  │ 10 slots ├─────────►│ key │ fields… │ key │ fields… │ …
+//!               └──────────┴────┬─────┘          └─────┴─────────┴──▲──┴─────────┴──
+//!                               └─ repeated key ─► groups: count, entry, entry, …
+//! ```
+//!
+//! All threads append [`Records`], then all threads index them as a [`Table`]. Probes run in batches:
+//! hash and prefetch buckets, match tags and prefetch records, compare keys.
+#![allow(unsafe_code)]
+
+mod bucket;
+mod build;
+mod hash;
+mod pages;
+mod records;
+mod table;
+
+pub use build::Keep;
+pub use hash::Hasher;
+pub use records::{Entry, Records, RecordsWriter, Segment};
+pub use table::{Found, Table};

@@ -1,0 +1,101 @@
+use std::io;
+use std::ops::Range;
+use std::sync::{Mutex, RwLock};
+
+use mapjoin_scan::{Cell, Fields, PAD};
+use memmap2::MmapMut;
+
+use crate::pages;
+
+/// Where a record starts in its arena.
+pub type Entry = u64;
+
+/// A run of whole records: the unit in which an arena is walked in parallel.
+#[derive(Clone, Debug)]
+pub struct Segment {
+    pub bytes: Range<usize>,
+    pub records: usize,
+}
+
+/// Records of equal field count, back to back. The first field is the key.
+pub struct Records {
+    pages: MmapMut,
+    len: usize,
+    fields: usize,
+    segments: Vec<Segment>,
+}
+
+impl Records {
+    #[inline]
+    pub fn bytes(&self) -> Cell<'_> {
+        Cell::new(&self.pages, self.len)
+    }
+
+    pub fn count(&self) -> usize {
+        self.segments.iter().map(|segment| segment.records).sum()
+    }
+
+    pub fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// Each record of a segment, with its key.
+    #[inline]
+    pub fn walk(&self, segment: &Segment) -> impl Iterator<Item = (Entry, Cell<'_>)> + use<'_> {
+        let (mut reader, fields) = (Fields::new(self.bytes(), segment.bytes.start), self.fields);
+        (0..segment.records).map(move |_| {
+            let found = (reader.position() as Entry, reader.field());
+            reader = reader.after(fields - 1);
+            found
+        })
+    }
+}
+
+/// Fills an arena from many threads: space is claimed in order, and copied into at leisure.
+pub struct RecordsWriter {
+    pages: RwLock<(MmapMut, Base)>,
+    segments: Mutex<Vec<Segment>>,
+    fields: usize,
+}
+
+struct Base(*mut u8);
+
+// SAFETY: the pointer is only used to fill ranges that no one else can reach; see `append`.
+unsafe impl Send for Base {}
+// SAFETY: as above.
+unsafe impl Sync for Base {}
+
+impl RecordsWriter {
+    pub fn new(fields: usize) -> io::Result<Self> {
+        assert!(fields > 0);
+        let mut pages = pages::allocate(PAD)?;
+        let base = Base(pages.as_mut_ptr());
+        Ok(Self { pages: RwLock::new((pages, base)), segments: Mutex::default(), fields })
+    }
+
+    /// Adds `records` records. Once their place is fixed, and before they are copied, calls `placed`.
+    pub fn append(&self, bytes: &[u8], records: usize, placed: impl FnOnce()) -> io::Result<()> {
+        let mut segments = self.segments.lock().unwrap();
+        let start = segments.last().map_or(0, |segment| segment.bytes.end);
+        let end = start + bytes.len();
+        if self.pages.read().unwrap().0.len() < end + PAD {
+            let (pages, base) = &mut *self.pages.write().unwrap();
+            pages::grow(pages, end + end / 2 + PAD)?;
+            *base = Base(pages.as_mut_ptr());
+        }
+        segments.push(Segment { bytes: start..end, records });
+        drop(segments);
+        placed();
+        let guard = self.pages.read().unwrap();
+        // SAFETY: `start..end` lies in the mapping, which cannot move under the read lock. It was
+        // handed to this call alone, and nothing reads it before `finish`.
+        unsafe { std::ptr::copy_nonoverlapping(bytes.as_ptr(), guard.1.0.add(start), bytes.len()) };
+        Ok(())
+    }
+
+    pub fn finish(self) -> Records {
+        let segments = self.segments.into_inner().unwrap();
+        let len = segments.last().map_or(0, |segment| segment.bytes.end);
+        Records { pages: self.pages.into_inner().unwrap().0, len, fields: self.fields, segments }
+    }
+}

@@ -1,0 +1,209 @@
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Decimal128Array, Int64Array, PrimitiveArray};
+use arrow_buffer::{NullBuffer, NullBufferBuilder};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::DataType;
+use mapjoin_scan::{Buffer, Bump, Cell};
+use serde::{Deserialize, Serialize};
+
+use crate::date;
+use crate::error::{Error, Result, quoted};
+use crate::number::{self, Digits, POWERS_OF_TEN, PRECISION};
+use crate::types::{Spelling, Type};
+use crate::value::Value;
+
+/// Turns text, or an array of another type, into an array of one type.
+///
+/// Exact numbers come out as `Int64` or `Decimal128`; for [`Type::Number`], whichever the batch needs.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Cast {
+    pub to: Type,
+    pub spelling: Spelling,
+    /// What cannot be read becomes NULL instead of an error.
+    pub or_null: bool,
+}
+
+impl From<Type> for Cast {
+    fn from(to: Type) -> Self {
+        Self { to, spelling: Spelling::default(), or_null: false }
+    }
+}
+
+/// An array of exact numbers.
+pub fn numbers(units: Vec<i128>, scale: u8, validity: Option<NullBuffer>) -> ArrayRef {
+    Arc::new(Decimal128Array::new(units.into(), validity).with_data_type(DataType::Decimal128(PRECISION, scale as i8)))
+}
+
+impl Cast {
+    pub fn apply<'a>(&self, value: &Value<'a>, scratch: &'a Bump) -> Result<ArrayRef> {
+        if let Value::Array(array) = value
+            && let Some(converted) = self.convert(array)
+        {
+            return Ok(converted);
+        }
+        // Whatever Arrow cannot convert goes by way of text, which also finds the row to blame.
+        let cells = value.cells(scratch)?;
+        match self.to {
+            Type::Cell | Type::Text | Type::Null => Value::Text(cells).into_array(),
+            Type::Int | Type::Decimal(_) | Type::Number(_) => self.exact(cells),
+            Type::Float => {
+                let (mut digits, mut text) = (Digits::default(), Buffer::default());
+                self.parse::<Float64Type>(cells, |cell| {
+                    let usual =
+                        cell.text().filter(|_| self.spelling.decimal != Some(b',')).and_then(|text| text.parse().ok());
+                    usual.or_else(|| {
+                        text.clear();
+                        digits.read(cell.bytes(), self.spelling.decimal).then(|| digits.write_canonical(&mut text))?;
+                        text.cell().text()?.parse().ok()
+                    })
+                })
+            }
+            Type::Date => self.parse::<Date32Type>(cells, |cell| Some(date::parse(cell.bytes(), &self.spelling)?.day)),
+            Type::Timestamp => self.parse::<TimestampMicrosecondType>(cells, |cell| {
+                Some(date::parse(cell.bytes(), &self.spelling)?.timestamp())
+            }),
+            Type::Bool => {
+                let bits = self.parse::<Int64Type>(cells, |cell| {
+                    const WORDS: [&str; 10] = ["false", "true", "0", "1", "f", "t", "no", "yes", "n", "y"];
+                    let word = cell.bytes().trim_ascii();
+                    WORDS.iter().position(|known| known.as_bytes().eq_ignore_ascii_case(word)).map(|at| at as i64 % 2)
+                })?;
+                Ok(Arc::new(BooleanArray::from_unary(bits.as_primitive::<Int64Type>(), |bit| bit == 1)))
+            }
+        }
+    }
+
+    fn convert(&self, array: &ArrayRef) -> Option<ArrayRef> {
+        let (stored, from) = (array.data_type(), Type::of(array.data_type()));
+        let target = match (from, self.to) {
+            (Type::Int | Type::Bool | Type::Null, Type::Number(_)) => DataType::Int64,
+            (Type::Decimal(scale), Type::Number(_)) => DataType::Decimal128(PRECISION, scale as i8),
+            // Arrow truncates these, and SQL rounds.
+            (Type::Decimal(_) | Type::Float, Type::Int) => return None,
+            (Type::Timestamp, _) if !matches!(stored, DataType::Timestamp(_, None)) => return None,
+            (Type::Int, Type::Bool) | (Type::Bool, Type::Int) => self.to.arrow()?,
+            (from, to) if from.is_numeric() && to.is_numeric() || from.is_temporal() && to.is_temporal() => {
+                to.arrow()?
+            }
+            (from, to) if from == to || from == Type::Null => to.arrow().filter(|_| !to.is_text())?,
+            _ => return None,
+        };
+        if *stored == target {
+            return Some(array.clone());
+        }
+        cast_with_options(array, &target, &CastOptions { safe: false, ..CastOptions::default() }).ok()
+    }
+
+    #[inline]
+    fn parse<T: ArrowPrimitiveType>(
+        &self,
+        cells: &[Cell],
+        read: impl FnMut(Cell) -> Option<T::Native>,
+    ) -> Result<ArrayRef> {
+        let (values, validity) = self.each(cells, read)?;
+        Ok(Arc::new(PrimitiveArray::<T>::new(values.into(), validity)))
+    }
+
+    #[inline]
+    fn each<T: Default + Copy>(
+        &self,
+        cells: &[Cell],
+        mut read: impl FnMut(Cell) -> Option<T>,
+    ) -> Result<(Vec<T>, Option<NullBuffer>)> {
+        let (mut values, mut validity) = (vec![T::default(); cells.len()], NullBufferBuilder::new(cells.len()));
+        for (row, (&cell, value)) in cells.iter().zip(&mut values).enumerate() {
+            if let Some(read) = read(cell) {
+                *value = read;
+            } else if self.or_null || cell.bytes().trim_ascii().is_empty() {
+                validity.append_n_non_nulls(row - validity.len());
+                validity.append_null();
+            } else {
+                return Err(self.refusal(cell.bytes()).in_row(row));
+            }
+        }
+        validity.append_n_non_nulls(cells.len() - validity.len());
+        Ok((values, validity.finish()))
+    }
+
+    fn exact(&self, cells: &[Cell]) -> Result<ArrayRef> {
+        if let Some(array) = self.plain(cells) {
+            return Ok(array);
+        }
+        let mut digits = Digits::default();
+        let mut read = |cell: Cell| {
+            let usual = number::plain(cell).filter(|&(_, scale)| scale == 0 || self.spelling.decimal != Some(b','));
+            usual
+                .map(|(units, scale)| (units.into(), scale))
+                .or_else(|| digits.read(cell.bytes(), self.spelling.decimal).then(|| digits.exact())?)
+        };
+        let mut at = |cell: Cell, scale| {
+            let (units, own) = read(cell)?;
+            number::rescale(units, own, scale).filter(|units| units.abs() < POWERS_OF_TEN[usize::from(PRECISION)])
+        };
+        let scale = match self.to {
+            Type::Int => return self.parse::<Int64Type>(cells, |cell| at(cell, 0)?.try_into().ok()),
+            Type::Decimal(scale) => scale,
+            _ => {
+                let mut digits = Digits::default();
+                let scale = |cell: &Cell| digits.read(cell.bytes(), self.spelling.decimal).then(|| digits.exact())?;
+                cells.iter().filter_map(scale).map(|(_, scale)| scale).max().unwrap_or(0)
+            }
+        };
+        let (units, validity) = self.each(cells, |cell| at(cell, scale))?;
+        Ok(numbers(units, scale, validity))
+    }
+
+    /// The usual case, in one pass: short numbers that need no rounding.
+    fn plain(&self, cells: &[Cell]) -> Option<ArrayRef> {
+        let mut units = vec![0; cells.len()];
+        let mut scales = vec![0; cells.len()];
+        let (mut most, mut has_null) = (0, false);
+        for ((&cell, units), scale) in cells.iter().zip(&mut units).zip(&mut scales) {
+            match number::plain(cell) {
+                Some(number) => (*units, *scale, most) = (number.0, number.1, most.max(number.1)),
+                None if cell.is_null() => has_null = true,
+                None => return None,
+            }
+        }
+        let validity = if has_null { crate::value::validity(cells) } else { None };
+        let scale = match self.to {
+            _ if most > 0 && self.spelling.decimal == Some(b',') => return None,
+            Type::Int | Type::Number(_) if most == 0 => return Some(Arc::new(Int64Array::new(units.into(), validity))),
+            Type::Decimal(scale) if (most..=18).contains(&scale) => scale,
+            Type::Number(_) => most,
+            _ => return None,
+        };
+        let widen = |(&units, &own): (&i64, &u8)| {
+            i128::from(units) * i128::from(POWERS_OF_TEN[usize::from(scale - own)] as i64)
+        };
+        Some(numbers(units.iter().zip(&scales).map(widen).collect(), scale, validity))
+    }
+
+    /// Why `cell` is not of this type, and what to do about it.
+    pub fn refusal(&self, cell: &[u8]) -> Error {
+        let wanted = if self.to.is_numeric() { "number".into() } else { self.to.to_string() };
+        let error = Error::data(format!("{} is not a {wanted}", quoted(cell)));
+        if self.to.is_numeric() && Digits::default().read(cell, self.spelling.decimal) {
+            Error::data(format!("{} has too many digits for an exact {}", quoted(cell), self.to))
+                .fix("CAST it AS DOUBLE, or add ::types=COLUMN:float to its table")
+        } else if self.to.is_numeric() && number::is_misspelt(cell) && cell.contains(&b',') {
+            error.fix(
+                "say what the comma is: add ::decimal=comma to its table, or ::decimal=point if it groups thousands",
+            )
+        } else if self.to.is_numeric() && number::is_misspelt(cell) {
+            error.fix("strip what is not a digit first, as in regexp_replace(COLUMN, '[^0-9.-]', '')")
+        } else if self.to.is_temporal() && self.spelling.dates.is_none() && date::is_ambiguous(cell) {
+            Error::data(format!("{} does not say which of day and month comes first", quoted(cell)))
+                .fix("add ::dates=%d/%m/%Y or ::dates=%m/%d/%Y to its table, with the marks that it uses")
+        } else if self.to.is_temporal() {
+            error.fix("give its table a pattern such as ::dates=%d/%m/%Y, or ::null=TEXT if this stands for no value")
+        } else {
+            error.fix(
+                "add ::null=TEXT to its table if this stands for no value; in SQL, TRY_CAST gives NULL for such cells",
+            )
+        }
+    }
+}

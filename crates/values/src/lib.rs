@@ -1,0 +1,15 @@
+//! Cells stay bytes until something needs a value. This crate is where they become one, and back.
+
+mod cast;
+pub mod date;
+mod error;
+pub mod number;
+pub mod order;
+mod print;
+mod types;
+mod value;
+
+pub use cast::{Cast, numbers};
+pub use error::{Error, ErrorKind, Result, count_of, list_of, quoted, size_of_bytes, thousands};
+pub use types::{Looks, Meaning, Spelling, Type};
+pub use value::{TextBuilder, Value, is_valid, map_cells};

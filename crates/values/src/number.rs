@@ -1,0 +1,231 @@
+//! Exact numbers, from text and to text.
+
+use mapjoin_scan::{Buffer, Cell};
+
+/// The most digits that arithmetic keeps.
+pub const PRECISION: u8 = 38;
+
+pub const POWERS_OF_TEN: [i128; 39] = {
+    let mut powers = [1; 39];
+    let mut exponent = 1;
+    while exponent < powers.len() {
+        powers[exponent] = powers[exponent - 1] * 10;
+        exponent += 1;
+    }
+    powers
+};
+
+const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
+
+/// The value of the first `len` (1 to 8) bytes of `word`, if all are digits.
+#[inline(always)]
+fn eight_digits(word: [u8; 8], len: usize) -> Option<u64> {
+    let digits = (u64::from_le_bytes(word) ^ ZEROS) << (64 - 8 * len);
+    if (digits | digits.wrapping_add(u64::from_ne_bytes([6; 8]))) & u64::from_ne_bytes([0xf0; 8]) != 0 {
+        return None;
+    }
+    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
+}
+
+/// The value of a cell of 1 to 16 digits and nothing else.
+#[inline(always)]
+pub fn unsigned(cell: Cell) -> Option<u64> {
+    match cell.len() {
+        len @ 1..=8 => eight_digits(cell.window(0), len),
+        len @ 9..=16 => {
+            Some(eight_digits(cell.window(0), len - 8)? * 100_000_000 + eight_digits(cell.window(len - 8), 8)?)
+        }
+        _ => None,
+    }
+}
+
+/// The units and scale of the usual spelling: a sign, digits, a point and digits, 16 bytes at most.
+#[inline(always)]
+pub fn plain(cell: Cell) -> Option<(i64, u8)> {
+    if let Some(value) = unsigned(cell) {
+        return Some((value as i64, 0));
+    }
+    let negative = cell.window::<1>(0) == *b"-" && !cell.is_empty();
+    let cell = cell.get(usize::from(negative), cell.len()).filter(|cell| cell.len() <= 16)?;
+    let (ones, points) = (u128::from_ne_bytes([1; 16]), cell.head() ^ u128::from_ne_bytes([b'.'; 16]));
+    let point = ((points.wrapping_sub(ones) & !points & (ones << 7)).trailing_zeros() / 8) as usize;
+    let (units, scale) = match cell.get(point + 1, cell.len()) {
+        None => (unsigned(cell)?, 0),
+        Some(fraction) => (
+            unsigned(cell.slice(0, point))? * POWERS_OF_TEN[fraction.len()] as u64 + unsigned(fraction)?,
+            fraction.len(),
+        ),
+    };
+    Some((if negative { -(units as i64) } else { units as i64 }, scale as u8))
+}
+
+/// Whether a cell is a whole number spelt the one way that we would print it.
+#[inline(always)]
+pub fn is_canonical_integer(cell: Cell) -> bool {
+    unsigned(cell).is_some() && (cell.len() == 1 || cell.window::<1>(0) != *b"0")
+}
+
+/// Whether a cell that is no number was surely meant as one: `4,5`, `1 234`, `¥12`, `5%`, `(3.50)`.
+pub fn is_misspelt(cell: &[u8]) -> bool {
+    let Ok(text) = std::str::from_utf8(cell) else { return false };
+    let core = text.trim_matches(|c: char| "$€£¥￥元%()+-−".contains(c) || c.is_whitespace());
+    let is_digit = |c: char| c.is_ascii_digit();
+    let groups: Vec<&str> = core.split([',', '.', '\'', ' ', '\u{a0}', '\u{202f}']).collect();
+    groups.iter().all(|group| !group.is_empty() && group.chars().all(is_digit))
+        && (groups.len() <= 2 || groups[1..groups.len() - 1].iter().all(|group| group.len() == 3))
+        && core.matches('.').count() <= 1 + core.matches(',').count()
+}
+
+/// A number of any size, as `0.DIGITS × 10^point`. Reuse it across cells.
+#[derive(Default)]
+pub struct Digits {
+    pub negative: bool,
+    /// ASCII, with no zero at either end. Zero has none.
+    pub digits: Vec<u8>,
+    pub point: i64,
+    written_scale: i64,
+}
+
+impl Digits {
+    /// Reads `-12`, `+0.50`, `1e5` and `1,234.5`. False if `text` is none of these, or could be read in two ways.
+    pub fn read(&mut self, text: &[u8], decimal: Option<u8>) -> bool {
+        let text = text.trim_ascii();
+        let text = match text {
+            [sign @ (b'-' | b'+'), rest @ ..] => {
+                self.negative = *sign == b'-';
+                rest
+            }
+            _ => {
+                self.negative = false;
+                text
+            }
+        };
+        let (mark, grouping) = if decimal == Some(b',') { (b',', b'.') } else { (b'.', b',') };
+        let (mantissa, rest) =
+            text.split_at(text.iter().take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b',')).count());
+        let exponent = match rest {
+            [] => 0,
+            [b'e' | b'E', exponent @ ..] => match std::str::from_utf8(exponent).map(str::parse::<i16>) {
+                Ok(Ok(exponent)) => i64::from(exponent),
+                _ => return false,
+            },
+            _ => return false,
+        };
+        let mark_at = mantissa.iter().position(|&byte| byte == mark);
+        let (whole, fraction) = mark_at.map_or((mantissa, &[][..]), |at| (&mantissa[..at], &mantissa[at + 1..]));
+        if whole.len() + fraction.len() == 0 || !fraction.iter().all(u8::is_ascii_digit) {
+            return false;
+        }
+        if whole.contains(&grouping) {
+            let lengths: Vec<usize> = whole.split(|&byte| byte == grouping).map(<[u8]>::len).collect();
+            let ambiguous = decimal.is_none() && mark_at.is_none() && lengths.len() == 2;
+            if ambiguous || !(1..=3).contains(&lengths[0]) || lengths[1..].iter().any(|&len| len != 3) {
+                return false;
+            }
+        }
+        self.digits.clear();
+        self.digits
+            .extend(whole.iter().filter(|&&byte| byte != grouping).chain(fraction).skip_while(|&&byte| byte == b'0'));
+        self.written_scale = fraction.len() as i64 - exponent;
+        self.point = self.digits.len() as i64 - self.written_scale;
+        while self.digits.pop_if(|digit| *digit == b'0').is_some() {}
+        if self.digits.is_empty() {
+            (self.negative, self.point) = (false, 0);
+        }
+        true
+    }
+
+    /// The digits after the point as they were written.
+    pub fn scale(&self) -> i64 {
+        self.written_scale.max(0)
+    }
+
+    /// Units and scale, if the number has at most [`PRECISION`] digits.
+    pub fn exact(&self) -> Option<(i128, u8)> {
+        let scale = (self.digits.len() as i64 - self.point).max(0);
+        if self.point.max(0) + scale > i64::from(PRECISION) {
+            return None;
+        }
+        let units = self.digits.iter().fold(0, |units, digit| units * 10 + i128::from(digit - b'0'));
+        let units = units * POWERS_OF_TEN[(self.point + scale) as usize - self.digits.len()];
+        Some((if self.negative { -units } else { units }, scale as u8))
+    }
+
+    /// Writes the spelling that all equal numbers share.
+    pub fn write_canonical(&self, out: &mut Buffer) {
+        const LONGEST_PADDING: i64 = 64;
+        let len = self.digits.len() as i64;
+        if self.negative {
+            out.push(b'-');
+        }
+        if len == 0 {
+            out.push(b'0');
+        } else if self.point - len > LONGEST_PADDING || -self.point > LONGEST_PADDING {
+            out.extend(&self.digits);
+            out.push(b'e');
+            out.extend(itoa::Buffer::new().format(self.point - len).as_bytes());
+        } else if self.point >= len {
+            out.extend(&self.digits);
+            out.append((self.point - len) as usize).fill(b'0');
+        } else {
+            let (whole, fraction) = self.digits.split_at(self.point.max(0) as usize);
+            out.extend(if whole.is_empty() { b"0" } else { whole });
+            out.push(b'.');
+            out.append((-self.point).max(0) as usize).fill(b'0');
+            out.extend(fraction);
+        }
+    }
+}
+
+/// `units` at another scale, rounded half away from zero. `None` on overflow.
+#[inline]
+pub fn rescale(units: i128, from: u8, to: u8) -> Option<i128> {
+    if to >= from {
+        return units.checked_mul(*POWERS_OF_TEN.get(usize::from(to - from))?);
+    }
+    let Some(&divisor) = POWERS_OF_TEN.get(usize::from(from - to)) else { return Some(0) };
+    let remainder = (units % divisor).abs();
+    Some(units / divisor + if remainder >= divisor - remainder { units.signum() } else { 0 })
+}
+
+#[inline]
+pub fn write_integer(value: i64, out: &mut Buffer) {
+    match u32::try_from(value) {
+        Ok(small @ ..100_000_000) => {
+            let small = u64::from(small);
+            let fours = (small / 10_000) | ((small % 10_000) << 32);
+            let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+            let pairs = hundreds | (fours - hundreds * 100) << 16;
+            let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+            let digits = tens | (pairs - tens * 10) << 8;
+            let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
+            let start = out.len();
+            out.extend(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
+            out.truncate(start + 8 - zeros);
+        }
+        _ => out.extend(itoa::Buffer::new().format(value).as_bytes()),
+    }
+}
+
+/// Writes `units / 10^scale` with no more zeros at its end than it takes to show `least` digits after the point.
+pub fn write_decimal(units: i128, scale: u8, least: u8, out: &mut Buffer) {
+    let mut text = itoa::Buffer::new();
+    let digits = match u64::try_from(units.unsigned_abs()) {
+        Ok(small) => text.format(small),
+        Err(_) => text.format(units.unsigned_abs()),
+    };
+    let (whole, fraction) = digits.as_bytes().split_at(digits.len().saturating_sub(scale.into()));
+    if units < 0 {
+        out.push(b'-');
+    }
+    out.extend(if whole.is_empty() { b"0" } else { whole });
+    out.push(b'.');
+    let start = out.len();
+    let shown = out.append(scale.max(least).into());
+    shown.fill(b'0');
+    shown[usize::from(scale) - fraction.len()..scale.into()].copy_from_slice(fraction);
+    let kept = shown.iter().rposition(|&digit| digit != b'0').map_or(0, |last| last + 1).max(least.into());
+    out.truncate(if kept == 0 { start - 1 } else { start + kept });
+}

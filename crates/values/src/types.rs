@@ -1,0 +1,172 @@
+use std::fmt;
+
+use arrow_schema::{DataType, TimeUnit};
+use serde::{Deserialize, Serialize};
+
+use crate::date;
+use crate::number::{self, Digits};
+
+/// What a column or an expression holds. Between stages any of these may travel as text.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Type {
+    /// A cell of a text file: text, unless it is used as a number or a date.
+    #[default]
+    Cell,
+    Text,
+    Bool,
+    Int,
+    /// Exact, with this many digits after the point.
+    Decimal(u8),
+    /// Exact, with as many digits after the point as its cells need, and printed with at least this many.
+    Number(u8),
+    Float,
+    Date,
+    Timestamp,
+    /// The literal `NULL`.
+    Null,
+}
+
+impl Type {
+    pub fn of(stored: &DataType) -> Self {
+        match stored {
+            DataType::Null => Self::Null,
+            DataType::Boolean => Self::Bool,
+            DataType::UInt64 => Self::Decimal(0),
+            DataType::Decimal32(_, scale)
+            | DataType::Decimal64(_, scale)
+            | DataType::Decimal128(_, scale)
+            | DataType::Decimal256(_, scale) => Self::Decimal((*scale).clamp(0, 38) as u8),
+            DataType::Date32 | DataType::Date64 => Self::Date,
+            DataType::Timestamp(..) => Self::Timestamp,
+            DataType::Dictionary(_, values) => Self::of(values),
+            other if other.is_integer() => Self::Int,
+            other if other.is_floating() => Self::Float,
+            _ => Self::Text,
+        }
+    }
+
+    /// The Arrow type, where that does not depend on the data.
+    pub fn arrow(self) -> Option<DataType> {
+        Some(match self {
+            Self::Cell | Self::Number(_) => return None,
+            Self::Text | Self::Null => DataType::Utf8,
+            Self::Bool => DataType::Boolean,
+            Self::Int => DataType::Int64,
+            Self::Decimal(scale) => DataType::Decimal128(38, scale as i8),
+            Self::Float => DataType::Float64,
+            Self::Date => DataType::Date32,
+            Self::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        })
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Cell | Self::Text)
+    }
+
+    pub fn is_exact(self) -> bool {
+        matches!(self, Self::Int | Self::Decimal(_) | Self::Number(_))
+    }
+
+    pub fn is_numeric(self) -> bool {
+        self.is_exact() || self == Self::Float
+    }
+
+    pub fn is_temporal(self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp)
+    }
+
+    /// The digits printed after the point, at least.
+    pub fn scale(self) -> u8 {
+        match self {
+            Self::Decimal(scale) | Self::Number(scale) => scale,
+            _ => 0,
+        }
+    }
+}
+
+impl fmt::Display for Type {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cell | Self::Text => "text",
+            Self::Bool => "boolean",
+            Self::Int => "integer",
+            Self::Decimal(_) | Self::Number(_) => "number",
+            Self::Float => "float",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::Null => "NULL",
+        })
+    }
+}
+
+/// How a table writes its numbers and dates, where the user has said.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Spelling {
+    /// `,` or `.`. Once it is known, the other one may group thousands.
+    pub decimal: Option<u8>,
+    /// A `strftime` pattern.
+    pub dates: Option<String>,
+}
+
+/// What the leading cells of a text column suggest. It picks how they are ordered and printed in
+/// arithmetic; it never changes a cell, and a later cell that differs is still read for what it is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Looks {
+    #[default]
+    Mixed,
+    Words,
+    /// With up to this many digits after the point.
+    Numbers(u8),
+    /// Too large or too small to be exact.
+    Floats,
+    Dates,
+}
+
+/// What people write for a missing value. They are text, but do not make a column of numbers a column of words.
+const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "NULL", "None", "NaN", "-", "?"];
+
+impl Looks {
+    pub fn of<'a>(cells: impl IntoIterator<Item = &'a [u8]>, spelling: &Spelling) -> Self {
+        let (mut total, mut numbers, mut dates, mut only_dates, mut scale, mut huge) = (0, 0, 0, 0, 0, false);
+        let mut digits = Digits::default();
+        for cell in cells {
+            if cell.is_empty() || MISSING.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell)) {
+                continue;
+            }
+            total += 1;
+            let is_number = digits.read(cell, spelling.decimal);
+            if is_number {
+                scale = scale.max(digits.scale());
+                huge |= digits.exact().is_none() || digits.scale() > 24;
+            }
+            numbers += usize::from(is_number || number::is_misspelt(cell));
+            let is_date = date::parse(cell, spelling).is_some() || date::is_ambiguous(cell);
+            dates += usize::from(is_date);
+            only_dates += usize::from(is_date && (!is_number || spelling.dates.is_some()));
+        }
+        match total {
+            0 => Self::Mixed,
+            _ if dates == total && only_dates > 0 => Self::Dates,
+            _ if numbers == total && huge => Self::Floats,
+            _ if numbers == total => Self::Numbers(scale as u8),
+            _ if 2 * (numbers + only_dates) < total => Self::Words,
+            _ => Self::Mixed,
+        }
+    }
+}
+
+/// All that is known of a column besides its name.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Meaning {
+    pub ty: Type,
+    pub looks: Looks,
+    pub spelling: Spelling,
+    /// The type it has in a Parquet file or a data frame, and keeps when passed along.
+    pub stored: Option<DataType>,
+}
+
+impl From<Type> for Meaning {
+    fn from(ty: Type) -> Self {
+        Self { ty, ..Self::default() }
+    }
+}

@@ -1,0 +1,136 @@
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, StringArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer, OffsetBuffer};
+use mapjoin_scan::{Buffer, Bump, Cell};
+
+use crate::error::{Error, Result};
+use crate::print;
+
+/// One column of a batch.
+#[derive(Clone, Debug)]
+pub enum Value<'a> {
+    Text(&'a [Cell<'a>]),
+    Array(ArrayRef),
+}
+
+impl<'a> Value<'a> {
+    pub fn array(array: impl Array + 'static) -> Self {
+        Self::Array(Arc::new(array))
+    }
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Text(cells) => cells.len(),
+            Self::Array(array) => array.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    /// Which rows are not NULL, unless all are.
+    pub fn validity(&self) -> Option<NullBuffer> {
+        match self {
+            Self::Text(cells) => validity(cells),
+            Self::Array(array) => array.logical_nulls(),
+        }
+    }
+
+    /// The values as text; exact numbers show at least `scale` digits after the point.
+    pub fn cells_at(&self, scale: Option<u8>, scratch: &'a Bump) -> Result<&'a [Cell<'a>]> {
+        match self {
+            Self::Text(cells) => Ok(cells),
+            Self::Array(array) => print::cells(array, scale, scratch),
+        }
+    }
+
+    pub fn cells(&self, scratch: &'a Bump) -> Result<&'a [Cell<'a>]> {
+        self.cells_at(None, scratch)
+    }
+
+    pub fn into_array(self) -> Result<ArrayRef> {
+        let cells = match self {
+            Self::Array(array) => return Ok(array),
+            Self::Text(cells) => cells,
+        };
+        let total: usize = cells.iter().map(|cell| cell.len()).sum();
+        if i32::try_from(total).is_err() {
+            return Err(Error::data("one batch of a text column holds more than 2 GB"));
+        }
+        let mut bytes = Buffer::with_capacity(total);
+        cells.iter().for_each(|&cell| bytes.push_cell(cell));
+        let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.len()));
+        Ok(Arc::new(StringArray::try_new(offsets, bytes.into_vec().into(), validity(cells))?))
+    }
+}
+
+pub(crate) fn validity(cells: &[Cell]) -> Option<NullBuffer> {
+    let has_null = cells.iter().fold(false, |found, cell| found | cell.is_null());
+    has_null.then(|| BooleanBuffer::collect_bool(cells.len(), |row| !cells[row].is_null()).into())
+}
+
+#[inline(always)]
+pub fn is_valid(validity: Option<&NullBuffer>, row: usize) -> bool {
+    validity.is_none_or(|validity| validity.is_valid(row))
+}
+
+/// Collects new text, cell by cell.
+pub struct TextBuilder {
+    /// Write a cell here, then call [`Self::end`].
+    pub bytes: Buffer,
+    /// Where each cell ends, doubled, plus one if it is NULL.
+    ends: Vec<usize>,
+}
+
+impl TextBuilder {
+    pub fn new(rows: usize) -> Self {
+        Self { bytes: Buffer::with_capacity(8 * rows), ends: Vec::with_capacity(rows) }
+    }
+
+    #[inline]
+    pub fn end(&mut self) {
+        self.ends.push(2 * self.bytes.len());
+    }
+
+    /// Ends a NULL cell, dropping anything that was written for it.
+    #[inline]
+    pub fn null(&mut self) {
+        self.bytes.truncate(self.ends.last().map_or(0, |end| end / 2));
+        self.ends.push(2 * self.bytes.len() + 1);
+    }
+
+    pub fn finish(self, scratch: &Bump) -> &mut [Cell<'_>] {
+        let (all, mut start) = (Cell::copied(&self.bytes, scratch), 0);
+        scratch.alloc_slice_fill_iter(self.ends.iter().map(|&end| {
+            let cell = if end % 2 == 1 { Cell::null() } else { all.slice(start, end / 2) };
+            start = end / 2;
+            cell
+        }))
+    }
+}
+
+/// Rewrites the cells that are not NULL. `rewrite` either returns a cell that exists, or writes a new one
+/// to the buffer and returns `None`.
+#[inline]
+pub fn map_cells<'a>(
+    cells: &[Cell<'a>],
+    scratch: &'a Bump,
+    mut rewrite: impl FnMut(usize, Cell<'a>, &mut Buffer) -> Result<Option<Cell<'a>>>,
+) -> Result<&'a [Cell<'a>]> {
+    let mapped = scratch.alloc_slice_copy(cells);
+    let (mut bytes, mut written) = (Buffer::default(), Vec::new());
+    for (row, cell) in mapped.iter_mut().enumerate().filter(|(_, cell)| !cell.is_null()) {
+        let start = bytes.len();
+        match rewrite(row, *cell, &mut bytes).map_err(|error| error.in_row(row))? {
+            Some(existing) => *cell = existing,
+            None => written.push((row, start, bytes.len())),
+        }
+    }
+    let all = Cell::copied(&bytes, scratch);
+    for (row, start, end) in written {
+        mapped[row] = all.slice(start, end);
+    }
+    Ok(mapped)
+}
