@@ -130,6 +130,30 @@ impl<'a> Cell<'a> {
         u128::from_le_bytes(self.window(0)) & KEEP[self.len.min(16)]
     }
 
+    /// Like `==`, for where cells of different lengths come at random.
+    #[inline(always)]
+    pub fn equals_unpredictably(self, other: Self) -> bool {
+        let same_start = (self.len == other.len) & (self.head() == other.head());
+        if other.len <= 16 {
+            return same_start;
+        }
+        let tail = |cell: Self| u128::from_ne_bytes(cell.window(cell.len.saturating_sub(16)));
+        let same_ends = same_start & (tail(self) == tail(other));
+        if other.len <= 32 { same_ends } else { same_ends && self.bytes() == other.bytes() }
+    }
+
+    #[inline(always)]
+    pub fn contains_any(self, bytes: [u8; 4]) -> bool {
+        let mut at = 0;
+        loop {
+            let first = at + first_of(self.window(at), bytes);
+            at += 32;
+            if first < at || at >= self.len {
+                return first < self.len.min(at);
+            }
+        }
+    }
+
     /// `N` bytes from `at`, running into the padding if need be.
     #[inline]
     pub fn window<const N: usize>(self, at: usize) -> [u8; N] {
@@ -155,6 +179,24 @@ pub fn prefetch<T>(items: &[T], at: usize) {
         std::arch::asm!("prfm pldl1keep, [{0}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
     let _ = address;
+}
+
+/// The index of the first byte that is one of `wanted`, or 32.
+#[inline(always)]
+fn first_of(window: [u8; 32], wanted: [u8; 4]) -> usize {
+    #[cfg(target_arch = "x86_64")]
+    let simd = fearless_simd::Level::baseline().as_sse2();
+    #[cfg(target_arch = "aarch64")]
+    let simd = fearless_simd::Level::baseline().as_neon();
+    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
+    if let Some(simd) = simd {
+        use fearless_simd::prelude::*;
+        let lanes = fearless_simd::u8x32::from_slice(simd, &window);
+        let found =
+            lanes.simd_eq(wanted[0]) | lanes.simd_eq(wanted[1]) | lanes.simd_eq(wanted[2]) | lanes.simd_eq(wanted[3]);
+        return (found.to_bitmask() as u32).trailing_zeros() as usize;
+    }
+    window.iter().position(|byte| wanted.contains(byte)).unwrap_or(32)
 }
 
 /// Compares bytes only: NULL equals the empty cell.

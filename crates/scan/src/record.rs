@@ -16,6 +16,15 @@ impl Buffer {
         Cursor::new(self).field(cell);
     }
 
+    /// For fewer than 127 bytes.
+    #[inline]
+    pub fn push_bytes_field(&mut self, bytes: &[u8]) {
+        assert!(bytes.len() < 0x7f);
+        let field = self.append(1 + bytes.len());
+        field[0] = 1 + bytes.len() as u8;
+        field[1..].copy_from_slice(bytes);
+    }
+
     /// Appends one record for each entry of `ends`, and stores there where it ends.
     pub fn push_records(&mut self, columns: &[&[Cell]], ends: &mut [usize]) {
         dispatch!(Level::new(), _ => match *columns {

@@ -123,6 +123,23 @@ impl Scanner {
         self.rows
     }
 
+    pub fn has_row_of(&self, len: usize) -> bool {
+        (0..self.rows).any(|row| self.row(row).len() == len)
+    }
+
+    /// Keeps the rows for which `keep` returns where they now start.
+    pub fn retain(&mut self, mut keep: impl FnMut(Range<usize>) -> Option<usize>) {
+        let mut kept = 0;
+        for row in 0..self.rows {
+            if let Some(start) = keep(self.row(row)) {
+                self.starts[kept] = start as u32;
+                self.ends.copy_within(row * self.width..(row + 1) * self.width, kept * self.width);
+                kept += 1;
+            }
+        }
+        self.rows = kept;
+    }
+
     pub fn faults(&self) -> &[Fault] {
         &self.faults
     }

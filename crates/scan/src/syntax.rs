@@ -29,13 +29,7 @@ pub struct Syntax {
 pub fn unquote<'a>(raw: Cell<'a>, scratch: &'a Bump) -> Option<Cell<'a>> {
     let [b'"', inner @ .., b'"'] = raw.bytes() else { return None };
     let cell = raw.slice(1, raw.len() - 1);
-    let has_quote = if inner.len() <= 16 {
-        let (ones, quotes) = (u128::from_ne_bytes([1; 16]), cell.head() ^ u128::from_ne_bytes([b'"'; 16]));
-        quotes.wrapping_sub(ones) & !quotes & (ones << 7) != 0
-    } else {
-        memchr::memchr(b'"', inner).is_some()
-    };
-    if has_quote { undouble(inner, scratch) } else { Some(cell) }
+    if cell.contains_any([b'"'; 4]) { undouble(inner, scratch) } else { Some(cell) }
 }
 
 fn undouble<'a>(inner: &[u8], scratch: &'a Bump) -> Option<Cell<'a>> {

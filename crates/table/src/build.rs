@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use crate::bucket::{Bucket, GROUP, SLOTS};
 use crate::hash::{Hasher, spread};
-use crate::pages;
+use crate::pages::Pages;
 use crate::records::{Entry, Records};
 use crate::table::Table;
 
@@ -55,22 +55,27 @@ impl Table {
         (records / 3).min(4096).max(records * 10 / 65) + 1
     }
 
-    /// Indexes the records whose key is not NULL, on the current Rayon pool.
-    pub fn build(records: Records, keep: Keep, hasher: Hasher) -> io::Result<Self> {
+    /// Roughly the memory that indexing this many records takes.
+    pub fn overhead(records: usize) -> usize {
+        Self::buckets_for(records) * size_of::<Bucket>()
+    }
+
+    /// Indexes the records whose key is not NULL. With `threads` above one, it uses the current Rayon pool.
+    pub fn build(records: Records, keep: Keep, hasher: Hasher, threads: usize) -> io::Result<Self> {
         if records.bytes().len() as u64 >= GROUP {
             return Err(io::Error::other("a lookup holds at most 512 GB"));
         }
         let homes = Self::buckets_for(records.count());
-        let mut index = pages::allocate(homes * size_of::<Bucket>())?;
-        let buckets: &mut [Bucket] = bytemuck::cast_slice_mut(&mut index[..homes * size_of::<Bucket>()]);
+        let mut buckets = Pages::<Bucket>::zeroed(homes)?;
         let inserter = Inserter { records: records.bytes(), keep, homes };
-        let threads = rayon::current_num_threads();
+
         let range = homes.div_ceil(threads).next_power_of_two().div_ceil(if threads > 1 { 4 } else { 1 });
         let owners = homes.div_ceil(range);
         let mut ledgers: Vec<Ledger> = (0..owners).map(|_| Ledger::default()).collect();
         let mut lists = vec![vec![Vec::new(); owners]; threads * SEGMENTS_PER_THREAD];
+        let least_share = if threads > 1 { 1 } else { usize::MAX };
         for round in records.segments().chunks(lists.len()) {
-            lists.par_iter_mut().zip(round).for_each(|(by_owner, segment)| {
+            lists.par_iter_mut().zip(round).with_min_len(least_share).for_each(|(by_owner, segment)| {
                 by_owner.iter_mut().for_each(Vec::clear);
                 for (entry, key) in records.walk(segment).filter(|(_, key)| !key.is_null()) {
                     let hash = hasher.hash(key);
@@ -87,7 +92,7 @@ impl Table {
         for ledger in ledgers {
             for pending in ledger.deferred {
                 let home = spread(pending.hash, homes);
-                let placed = inserter.insert(pending, buckets, (home..homes).chain(0..home), 0, &mut total);
+                let placed = inserter.insert(pending, &mut buckets, (home..homes).chain(0..home), 0, &mut total);
                 assert!(placed, "there are more slots than records");
             }
             total.keys += ledger.keys;
@@ -95,9 +100,9 @@ impl Table {
             total.first_repeat = total.first_repeat.into_iter().chain(ledger.first_repeat).min();
             total.grouped.extend(ledger.grouped);
         }
-        let groups = link_groups(total.grouped, buckets);
+        let groups = link_groups(total.grouped, &mut buckets, threads).into();
         let Ledger { keys, repeats, first_repeat, .. } = total;
-        Ok(Self { records, index, homes, groups, hasher, keys, repeats, first_repeat })
+        Ok(Self { records, buckets, homes, groups, hasher, keys, repeats, first_repeat, guard: None })
     }
 }
 
@@ -153,8 +158,12 @@ impl Inserter<'_> {
 }
 
 /// Lists the entries of each repeated key, and points its slot at the list.
-fn link_groups(mut repeats: Vec<(usize, Entry)>, buckets: &mut [Bucket]) -> Vec<Entry> {
-    repeats.par_sort_unstable();
+fn link_groups(mut repeats: Vec<(usize, Entry)>, buckets: &mut [Bucket], threads: usize) -> Vec<Entry> {
+    if threads > 1 {
+        repeats.par_sort_unstable()
+    } else {
+        repeats.sort_unstable()
+    }
     let mut groups = Vec::new();
     for run in repeats.chunk_by(|left, right| left.0 == right.0) {
         let (bucket, slot) = (&mut buckets[run[0].0 / SLOTS], run[0].0 % SLOTS);

@@ -2,10 +2,10 @@ use std::hash::{BuildHasher, RandomState};
 
 use mapjoin_scan::Cell;
 
-/// A keyed hash. Its random key is what keeps chosen inputs from colliding.
+/// A keyed hash. Its random key is what keeps chosen inputs from colliding. Index files depend on every step of it.
 #[derive(Clone, Copy, Debug)]
 pub struct Hasher {
-    pub(crate) key: [u64; 3],
+    pub key: [u64; 3],
 }
 
 impl Hasher {
@@ -48,6 +48,6 @@ fn fold(left: u64, right: u64) -> u64 {
 
 /// Maps a hash evenly onto `0..count`, by its high bits.
 #[inline(always)]
-pub(crate) fn spread(hash: u64, count: usize) -> usize {
+pub fn spread(hash: u64, count: usize) -> usize {
     ((u128::from(hash) * count as u128) >> 64) as usize
 }

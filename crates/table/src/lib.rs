@@ -14,12 +14,17 @@
 
 mod bucket;
 mod build;
+mod file;
 mod hash;
+mod key_set;
 mod pages;
 mod records;
 mod table;
 
 pub use build::Keep;
-pub use hash::Hasher;
-pub use records::{Entry, Records, RecordsWriter, Segment};
+pub use file::{IndexWriter, MAGIC};
+pub use hash::{Hasher, spread};
+pub use key_set::KeySet;
+pub use pages::Pages;
+pub use records::{Entry, Records, RecordsWriter, Segment, walk};
 pub use table::{Found, Table};

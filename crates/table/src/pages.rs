@@ -1,39 +1,95 @@
 use std::io;
+use std::ops::{Deref, DerefMut, Range};
+use std::sync::Arc;
 
-use memmap2::MmapMut;
+use bytemuck::Pod;
+use memmap2::{Mmap, MmapMut};
 
 const HUGE_PAGE: usize = 2 << 20;
 
-/// Zeroed memory straight from the system. Large stretches use huge pages, which spares random
-/// probes most of their TLB misses.
-pub(crate) fn allocate(len: usize) -> io::Result<MmapMut> {
-    let pages = MmapMut::map_anon(rounded(len))?;
-    prefer_huge(&pages);
-    Ok(pages)
+/// An array that lives on the heap, in pages of its own, or in a mapped file.
+pub struct Pages<T>(Backing<T>);
+
+enum Backing<T> {
+    Heap(Vec<T>),
+    Anonymous(MmapMut, usize),
+    Mapped(Arc<Mmap>, Range<usize>),
 }
 
-/// Lengthens `pages`, keeping their content.
-pub(crate) fn grow(pages: &mut MmapMut, len: usize) -> io::Result<()> {
-    #[cfg(target_os = "linux")]
-    if pages.len() >= HUGE_PAGE {
-        // SAFETY: the mapping is anonymous, so all of it is backed, and `&mut` rules out references into it.
-        return unsafe { pages.remap(rounded(len), memmap2::RemapOptions::new().may_move(true)) };
-    }
-    let mut larger = allocate(len)?;
-    larger[..pages.len()].copy_from_slice(pages);
-    *pages = larger;
-    Ok(())
-}
-
-fn rounded(len: usize) -> usize {
-    len.next_multiple_of(if len > HUGE_PAGE / 4 { HUGE_PAGE } else { 4096 })
-}
-
-fn prefer_huge(pages: &MmapMut) {
-    #[cfg(target_os = "linux")]
-    if pages.len() >= HUGE_PAGE {
+impl<T: Pod> Pages<T> {
+    /// Large arrays use huge pages, which spares random probes most of their TLB misses.
+    pub fn zeroed(count: usize) -> io::Result<Self> {
+        let len = count * size_of::<T>();
+        if len < HUGE_PAGE / 2 {
+            return Ok(vec![T::zeroed(); count].into());
+        }
+        let pages = MmapMut::map_anon(Self::footprint(count))?;
         // Only advice: a kernel without huge pages refuses it.
+        #[cfg(target_os = "linux")]
         let _ = pages.advise(memmap2::Advice::HugePage);
+        Ok(Self(Backing::Anonymous(pages, len)))
     }
-    let _ = pages;
+
+    /// The memory that [`Self::zeroed`] takes.
+    pub fn footprint(count: usize) -> usize {
+        let len = count * size_of::<T>();
+        if len < HUGE_PAGE / 2 { len } else { len.next_multiple_of(HUGE_PAGE) }
+    }
+
+    pub(crate) fn mapped(file: Arc<Mmap>, bytes: Range<usize>) -> Option<Self> {
+        bytemuck::try_cast_slice::<u8, T>(file.get(bytes.clone())?).ok()?;
+        Some(Self(Backing::Mapped(file, bytes)))
+    }
+
+    /// Lengthens the array, keeping its content.
+    pub(crate) fn grow(&mut self, count: usize) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        if let Backing::Anonymous(pages, len) = &mut self.0 {
+            let new_len = (count * size_of::<T>()).next_multiple_of(HUGE_PAGE);
+            // SAFETY: the mapping is anonymous, so all of it is backed, and `&mut` rules out references into it.
+            unsafe { pages.remap(new_len, memmap2::RemapOptions::new().may_move(true))? };
+            *len = new_len;
+            return Ok(());
+        }
+        let mut larger = Self::zeroed(count)?;
+        larger[..self.len()].copy_from_slice(self);
+        *self = larger;
+        Ok(())
+    }
+}
+
+pub(crate) fn map(file: &std::fs::File) -> io::Result<Arc<Mmap>> {
+    // SAFETY: we only ever replace such files by renaming. Another program could change one in place;
+    // every offset read from it is checked, and none is trusted twice.
+    unsafe { Mmap::map(file) }.map(Arc::new)
+}
+
+impl<T> From<Vec<T>> for Pages<T> {
+    fn from(items: Vec<T>) -> Self {
+        Self(Backing::Heap(items))
+    }
+}
+
+impl<T: Pod> Deref for Pages<T> {
+    type Target = [T];
+
+    #[inline]
+    fn deref(&self) -> &[T] {
+        match &self.0 {
+            Backing::Heap(items) => items,
+            Backing::Anonymous(pages, len) => bytemuck::cast_slice(&pages[..*len]),
+            Backing::Mapped(file, bytes) => bytemuck::cast_slice(&file[bytes.clone()]),
+        }
+    }
+}
+
+impl<T: Pod> DerefMut for Pages<T> {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut [T] {
+        match &mut self.0 {
+            Backing::Heap(items) => items,
+            Backing::Anonymous(pages, len) => bytemuck::cast_slice_mut(&mut pages[..*len]),
+            Backing::Mapped(..) => unreachable!("a mapped file is never built upon"),
+        }
+    }
 }

@@ -2,10 +2,9 @@ use std::io;
 use std::ops::Range;
 use std::sync::{Mutex, RwLock};
 
-use mapjoin_scan::{Cell, Fields, PAD};
-use memmap2::MmapMut;
+use mapjoin_scan::{Buffer, Cell, Fields, PAD};
 
-use crate::pages;
+use crate::pages::{self, Pages};
 
 /// Where a record starts in its arena.
 pub type Entry = u64;
@@ -19,13 +18,43 @@ pub struct Segment {
 
 /// Records of equal field count, back to back. The first field is the key.
 pub struct Records {
-    pages: MmapMut,
-    len: usize,
-    fields: usize,
-    segments: Vec<Segment>,
+    pub(crate) pages: Pages<u8>,
+    pub(crate) len: usize,
+    pub(crate) fields: usize,
+    pub(crate) segments: Vec<Segment>,
+}
+
+/// Each record in `bytes[from..]`, with its key.
+#[inline]
+pub fn walk(bytes: Cell<'_>, from: usize, fields: usize) -> impl Iterator<Item = (Range<usize>, Cell<'_>)> {
+    let mut reader = Fields::new(bytes, from);
+    std::iter::from_fn(move || {
+        let start = Some(reader.position()).filter(|_| !reader.is_done())?;
+        let key = reader.field();
+        reader = reader.after(fields - 1);
+        Some((start..reader.position(), key))
+    })
 }
 
 impl Records {
+    pub fn from_buffer(mut bytes: Buffer, records: usize, fields: usize) -> Self {
+        let len = bytes.len();
+        bytes.append(PAD);
+        Self { pages: bytes.into_vec().into(), len, fields, segments: vec![Segment { bytes: 0..len, records }] }
+    }
+
+    /// Maps a file of records that ends with [`PAD`] spare bytes.
+    pub fn from_file(file: &std::fs::File, records: usize, fields: usize) -> io::Result<Self> {
+        let file = pages::map(file)?;
+        let len = file.len().saturating_sub(PAD);
+        let pages = Pages::mapped(file, 0..len + PAD).ok_or(io::ErrorKind::UnexpectedEof)?;
+        Ok(Self { pages, len, fields, segments: vec![Segment { bytes: 0..len, records }] })
+    }
+
+    pub fn fields(&self) -> usize {
+        self.fields
+    }
+
     #[inline]
     pub fn bytes(&self) -> Cell<'_> {
         Cell::new(&self.pages, self.len)
@@ -42,18 +71,14 @@ impl Records {
     /// Each record of a segment, with its key.
     #[inline]
     pub fn walk(&self, segment: &Segment) -> impl Iterator<Item = (Entry, Cell<'_>)> + use<'_> {
-        let (mut reader, fields) = (Fields::new(self.bytes(), segment.bytes.start), self.fields);
-        (0..segment.records).map(move |_| {
-            let found = (reader.position() as Entry, reader.field());
-            reader = reader.after(fields - 1);
-            found
-        })
+        let bytes = self.bytes().slice(0, segment.bytes.end);
+        walk(bytes, segment.bytes.start, self.fields).map(|(record, key)| (record.start as Entry, key))
     }
 }
 
 /// Fills an arena from many threads: space is claimed in order, and copied into at leisure.
 pub struct RecordsWriter {
-    pages: RwLock<(MmapMut, Base)>,
+    pages: RwLock<(Pages<u8>, Base)>,
     segments: Mutex<Vec<Segment>>,
     fields: usize,
 }
@@ -68,7 +93,7 @@ unsafe impl Sync for Base {}
 impl RecordsWriter {
     pub fn new(fields: usize) -> io::Result<Self> {
         assert!(fields > 0);
-        let mut pages = pages::allocate(PAD)?;
+        let mut pages = Pages::zeroed(PAD)?;
         let base = Base(pages.as_mut_ptr());
         Ok(Self { pages: RwLock::new((pages, base)), segments: Mutex::default(), fields })
     }
@@ -80,7 +105,7 @@ impl RecordsWriter {
         let end = start + bytes.len();
         if self.pages.read().unwrap().0.len() < end + PAD {
             let (pages, base) = &mut *self.pages.write().unwrap();
-            pages::grow(pages, end + end / 2 + PAD)?;
+            pages.grow(end + end / 2 + PAD)?;
             *base = Base(pages.as_mut_ptr());
         }
         segments.push(Segment { bytes: start..end, records });

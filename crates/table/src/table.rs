@@ -1,9 +1,12 @@
+use std::io;
+
 use mapjoin_scan::{Cell, Fields, prefetch};
-use memmap2::MmapMut;
 
 use crate::bucket::{Bucket, GROUP};
+use crate::file::Guard;
 use crate::hash::{Hasher, spread};
-use crate::records::{Entry, Records};
+use crate::pages::Pages;
+use crate::records::{Entry, Records, Segment};
 
 /// Keys probed together: enough for their cache misses to overlap, few enough to stay in L1.
 const STRIDE: usize = 128;
@@ -14,14 +17,17 @@ const CACHED_BYTES: usize = 384 << 10;
 /// Records, and a hash index over their keys.
 pub struct Table {
     pub(crate) records: Records,
-    pub(crate) index: MmapMut,
+    pub(crate) buckets: Pages<Bucket>,
+    /// The buckets that a hash can point at.
     pub(crate) homes: usize,
     /// For each repeated key: a count, then that many entries.
-    pub(crate) groups: Vec<Entry>,
+    pub(crate) groups: Pages<Entry>,
     pub(crate) hasher: Hasher,
     pub(crate) keys: usize,
     pub(crate) repeats: usize,
     pub(crate) first_repeat: Option<Entry>,
+    /// Only a mapped file has one.
+    pub(crate) guard: Option<Guard>,
 }
 
 /// The result of one probe; [`Table::entries`] opens it.
@@ -64,38 +70,55 @@ impl Table {
         match *found {
             Self::MISS => &[],
             slot if slot & GROUP == 0 => std::slice::from_ref(found),
-            slot => {
-                let at = (slot ^ GROUP) as usize;
-                &self.groups[at + 1..][..self.groups[at] as usize]
-            }
+            slot => group(&self.groups, slot).get(1..).unwrap_or_default(),
         }
     }
 
-    /// Looks up each key. NULL finds nothing.
-    pub fn probe(&self, keys: &[Cell], found: &mut [Found]) {
+    /// Makes sure that a segment is sound, before it is walked.
+    pub fn check(&self, segment: &Segment) -> io::Result<()> {
+        let Some(guard) = &self.guard else { return Ok(()) };
+        guard.touch(&self.records.bytes().bytes()[segment.bytes.clone()]);
+        guard.verdict()
+    }
+
+    /// Looks up each key; NULL finds nothing. Fails if it met a damaged part of a file.
+    pub fn probe(&self, keys: &[Cell], found: &mut [Found]) -> io::Result<()> {
         match (self.memory() > CACHED_BYTES, self.has_groups()) {
-            (false, false) => self.prober::<false>().cached(keys, found),
-            (false, true) => self.prober::<true>().cached(keys, found),
-            (true, false) => self.prober::<false>().prefetching(keys, found),
-            (true, true) => self.prober::<true>().prefetching(keys, found),
+            _ if self.guard.as_ref().is_some_and(|guard| !guard.has_checked_all()) => {
+                self.prober::<true, true>().prefetching(keys, found)
+            }
+            (false, false) => self.prober::<false, false>().cached(keys, found),
+            (false, true) => self.prober::<true, false>().cached(keys, found),
+            (true, false) => self.prober::<false, false>().prefetching(keys, found),
+            (true, true) => self.prober::<true, false>().prefetching(keys, found),
         }
+        self.guard.as_ref().map_or(Ok(()), Guard::verdict)
     }
 
-    fn prober<const GROUPS: bool>(&self) -> Prober<'_, GROUPS> {
-        let buckets = bytemuck::cast_slice(&self.index[..self.homes * size_of::<Bucket>()]);
-        Prober { buckets, records: self.records.bytes(), groups: &self.groups, hasher: self.hasher }
+    fn prober<const GROUPS: bool, const GUARDED: bool>(&self) -> Prober<'_, GROUPS, GUARDED> {
+        let (records, hasher) = (self.records.bytes(), self.hasher);
+        Prober { table: self, homes: &self.buckets[..self.homes], records, groups: &self.groups, hasher }
     }
 }
 
+/// A group's count and entries.
+#[inline(always)]
+fn group(groups: &[Entry], slot: Found) -> &[Entry] {
+    let rest = groups.get((slot ^ GROUP) as usize..).unwrap_or_default();
+    &rest[..rest.first().map_or(0, |&count| (count as usize).saturating_add(1).min(rest.len()))]
+}
+
+/// The table's parts, held in registers.
 #[derive(Clone, Copy)]
-struct Prober<'a, const GROUPS: bool> {
-    buckets: &'a [Bucket],
+struct Prober<'a, const GROUPS: bool, const GUARDED: bool> {
+    table: &'a Table,
+    homes: &'a [Bucket],
     records: Cell<'a>,
     groups: &'a [Entry],
     hasher: Hasher,
 }
 
-impl<const GROUPS: bool> Prober<'_, GROUPS> {
+impl<const GROUPS: bool, const GUARDED: bool> Prober<'_, GROUPS, GUARDED> {
     #[inline(never)]
     fn cached(self, keys: &[Cell], found: &mut [Found]) {
         for (&key, found) in keys.iter().zip(found) {
@@ -110,7 +133,7 @@ impl<const GROUPS: bool> Prober<'_, GROUPS> {
         for (keys, found) in keys.chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
             for (&key, hash) in keys.iter().zip(&mut hashes) {
                 *hash = self.hasher.hash(key);
-                prefetch(self.buckets, spread(*hash, self.buckets.len()));
+                prefetch(self.homes, spread(*hash, self.homes.len()));
             }
             for (&hash, guess) in hashes.iter().zip(&mut *found) {
                 *guess = self.guess(hash);
@@ -120,11 +143,11 @@ impl<const GROUPS: bool> Prober<'_, GROUPS> {
                     self.prefetch_record(*guess);
                 }
             }
-            if GROUPS {
-                found
-                    .iter()
-                    .filter(|&&guess| guess != Table::MISS)
-                    .for_each(|&guess| self.prefetch_record(self.first(guess)));
+            if GROUPS && !self.groups.is_empty() {
+                let grouped = found.iter().filter(|&&guess| guess != Table::MISS && guess & GROUP != 0);
+                grouped
+                    .flat_map(|&guess| group(self.groups, guess).iter().skip(1).take(4))
+                    .for_each(|&entry| self.prefetch_record(entry));
             }
             for ((&key, &hash), found) in keys.iter().zip(&hashes).zip(found) {
                 *found = self.confirm(key, hash, *found);
@@ -137,13 +160,14 @@ impl<const GROUPS: bool> Prober<'_, GROUPS> {
         let at = std::hint::select_unpredictable(entry == Table::MISS, 0, entry as usize);
         prefetch(self.records.bytes(), at);
         // The fields are read next, and often run into the following cache line.
-        prefetch(self.records.bytes(), at + 47);
+        prefetch(self.records.bytes(), at.wrapping_add(47));
     }
 
     /// The first slot in the key's home bucket that has its tag.
     #[inline(always)]
     fn guess(&self, hash: u64) -> Found {
-        let bucket = &self.buckets[spread(hash, self.buckets.len())];
+        let bucket = &self.homes[spread(hash, self.homes.len())];
+        self.touch(bytemuck::bytes_of(bucket));
         let candidates = bucket.candidates(hash);
         std::hint::select_unpredictable(candidates == 0, Table::MISS, bucket.slot(candidates.trailing_zeros() as usize))
     }
@@ -151,33 +175,60 @@ impl<const GROUPS: bool> Prober<'_, GROUPS> {
     #[inline(always)]
     fn confirm(&self, key: Cell, hash: u64, guess: Found) -> Found {
         if guess == Table::MISS {
-            if !self.buckets[spread(hash, self.buckets.len())].may_have_overflowed(hash) {
+            if !self.homes[spread(hash, self.homes.len())].may_have_overflowed(hash) {
                 return Table::MISS;
             }
         } else if self.holds(guess, key) {
             return guess;
         }
-        self.search(key, hash)
-    }
-
-    #[inline(always)]
-    fn first(&self, slot: Found) -> Entry {
-        if GROUPS && slot & GROUP != 0 { self.groups[(slot ^ GROUP) as usize + 1] } else { slot }
+        self.table.search::<GROUPS, GUARDED>(key, hash)
     }
 
     #[inline(always)]
     fn holds(&self, slot: Found, key: Cell) -> bool {
-        Fields::new(self.records, self.first(slot) as usize).field() == key && !key.is_null()
+        let mut first = slot;
+        if GROUPS && slot & GROUP != 0 {
+            let group = group(self.groups, slot);
+            first = group.get(1).copied().unwrap_or(Table::MISS);
+            if GUARDED {
+                self.touch(bytemuck::cast_slice(group));
+                group.iter().skip(1).for_each(|&entry| self.touch_record(entry));
+            }
+        } else {
+            self.touch_record(slot);
+        }
+        Fields::new(self.records, first as usize).field() == key && !key.is_null()
     }
 
+    #[inline(always)]
+    fn touch(&self, bytes: &[u8]) {
+        if GUARDED && let Some(guard) = self.table.guard.as_ref().filter(|_| !bytes.is_empty()) {
+            guard.touch(bytes);
+        }
+    }
+
+    /// A damaged length lies inside the bytes that it spans, so checking those finds it.
+    #[inline(always)]
+    fn touch_record(&self, entry: Entry) {
+        if GUARDED && let Some(guard) = &self.table.guard {
+            let end = Fields::new(self.records, entry as usize).after(self.table.records.fields).position();
+            self.records.bytes().get(entry as usize..end).map_or_else(|| guard.fail(), |record| guard.touch(record));
+        }
+    }
+}
+
+impl Table {
+    /// Tries every candidate, in every bucket that the key may have overflowed into.
     #[inline(never)]
-    fn search(&self, key: Cell, hash: u64) -> Found {
-        let home = spread(hash, self.buckets.len());
-        for bucket in self.buckets[home..].iter().chain(&self.buckets[..home]) {
+    fn search<const GROUPS: bool, const GUARDED: bool>(&self, key: Cell, hash: u64) -> Found {
+        let prober = self.prober::<GROUPS, GUARDED>();
+        let (before, after) = self.buckets.split_at(spread(hash, self.homes));
+        for bucket in after.iter().chain(before) {
+            prober.touch(bytemuck::bytes_of(bucket));
             let mut candidates = bucket.candidates(hash);
             while candidates != 0 {
                 let slot = bucket.slot(candidates.trailing_zeros() as usize);
-                if self.holds(slot, key) {
+                if prober.holds(slot, key) {
                     return slot;
                 }
                 candidates &= candidates - 1;
@@ -186,6 +237,6 @@ impl<const GROUPS: bool> Prober<'_, GROUPS> {
                 break;
             }
         }
-        Table::MISS
+        Self::MISS
     }
 }

@@ -22,14 +22,14 @@ fn build(keys: &[Option<String>], keep: Keep, hasher: Hasher, threads: usize) ->
         writer.append(&bytes, segment.len(), || ()).unwrap();
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-    pool.install(|| Table::build(writer.finish(), keep, hasher)).unwrap()
+    pool.install(|| Table::build(writer.finish(), keep, hasher, threads)).unwrap()
 }
 
 fn rows_found(table: &Table, keys: &[Option<String>]) -> Vec<Vec<usize>> {
     let scratch = Bump::new();
     let cells: Vec<Cell> = keys.iter().map(|key| cell(key, &scratch)).collect();
     let mut found = vec![0; keys.len()];
-    table.probe(&cells, &mut found);
+    table.probe(&cells, &mut found).unwrap();
     let row = |&entry: &u64| {
         Fields::new(table.records().bytes(), entry as usize).after(1).field().to_string().parse::<usize>().unwrap()
     };

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::types::{Date32Type, Float64Type, Int64Type, TimestampMicrosecondType};
+use arrow_array::types::{Date32Type, Decimal128Type, Float64Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, ArrayRef, ArrowPrimitiveType, BooleanArray, Decimal128Array, Int64Array, PrimitiveArray};
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
 use arrow_cast::{CastOptions, cast_with_options};
@@ -24,11 +24,13 @@ pub struct Cast {
     pub spelling: Spelling,
     /// What cannot be read becomes NULL instead of an error.
     pub or_null: bool,
+    /// The least and the most units that fit, for a type such as `SMALLINT` or `DECIMAL(9, 2)`.
+    pub range: Option<(i128, i128)>,
 }
 
 impl From<Type> for Cast {
     fn from(to: Type) -> Self {
-        Self { to, spelling: Spelling::default(), or_null: false }
+        Self::new(to, &Spelling::default())
     }
 }
 
@@ -38,7 +40,30 @@ pub fn numbers(units: Vec<i128>, scale: u8, validity: Option<NullBuffer>) -> Arr
 }
 
 impl Cast {
+    pub fn new(to: Type, spelling: &Spelling) -> Self {
+        Self { to, spelling: spelling.clone(), or_null: false, range: None }
+    }
+
     pub fn apply<'a>(&self, value: &Value<'a>, scratch: &'a Bump) -> Result<ArrayRef> {
+        let array = self.unbounded(value, scratch)?;
+        let Some((least, most)) = self.range else { return Ok(array) };
+        let outside = match array.as_primitive_opt::<Int64Type>() {
+            Some(whole) => BooleanArray::from_unary(whole, |value| !(least..=most).contains(&value.into())),
+            None => BooleanArray::from_unary(array.as_primitive::<Decimal128Type>(), |units| {
+                !(least..=most).contains(&units)
+            }),
+        };
+        if !outside.has_true() {
+            return Ok(array);
+        }
+        let Some(row) = outside.iter().position(|outside| outside == Some(true)).filter(|_| !self.or_null) else {
+            return Ok(arrow_select::nullif::nullif(&array, &outside)?);
+        };
+        let cause = format!("{} overflows the type that it is cast to", quoted(value.cells(scratch)?[row].bytes()));
+        Err(Error::data(cause).fix("cast to a wider type, such as BIGINT or DECIMAL").in_row(row))
+    }
+
+    fn unbounded<'a>(&self, value: &Value<'a>, scratch: &'a Bump) -> Result<ArrayRef> {
         if let Value::Array(array) = value
             && let Some(converted) = self.convert(array)
         {

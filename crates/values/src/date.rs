@@ -6,6 +6,7 @@ use chrono::format::{Parsed, StrftimeItems, parse_and_remainder};
 use chrono::{Datelike, NaiveDate, NaiveTime, Timelike};
 use mapjoin_scan::Buffer;
 
+use crate::error::{Error, Result, quoted};
 use crate::types::Spelling;
 
 pub const SECOND: i64 = 1_000_000;
@@ -53,6 +54,16 @@ fn parse_any(text: &[u8], spelling: &Spelling) -> Option<Moment> {
         has_year.then(|| WORDY.iter().find_map(|pattern| by_pattern(text, pattern)))?
     };
     spelling.dates.as_ref().and_then(|pattern| by_pattern(text, pattern)).or_else(|| year_first(text)).or_else(wordy)
+}
+
+pub fn checked_pattern(pattern: &str) -> Result<String> {
+    match StrftimeItems::new(pattern).parse() {
+        Ok(_) if pattern.contains('%') => Ok(pattern.into()),
+        _ => {
+            Err(Error::usage(format!("{} is not a pattern for dates", quoted(pattern)))
+                .fix("write one such as %d/%m/%Y"))
+        }
+    }
 }
 
 pub fn by_pattern(text: &[u8], pattern: &str) -> Option<Moment> {

@@ -27,14 +27,33 @@ struct Details {
     kind: ErrorKind,
     place: Option<String>,
     cause: String,
+    /// A part of the query, with a mark under the place.
+    excerpt: Option<String>,
     fix: Option<String>,
     row: Option<usize>,
+    culprit: Option<Culprit>,
+}
+
+/// A bad value that has left its file behind. Its line is found by reading the table again.
+#[derive(Clone, Debug)]
+pub struct Culprit {
+    pub table: usize,
+    pub column: usize,
+    pub value: Vec<u8>,
 }
 
 impl Error {
     /// An error of any kind.
     pub fn new(kind: ErrorKind, cause: impl Display) -> Self {
-        Self(Box::new(Details { kind, place: None, cause: cause.to_string(), fix: None, row: None }))
+        Self(Box::new(Details {
+            kind,
+            place: None,
+            cause: cause.to_string(),
+            excerpt: None,
+            fix: None,
+            row: None,
+            culprit: None,
+        }))
     }
 
     /// Whose fault it is.
@@ -68,10 +87,30 @@ impl Error {
         self
     }
 
+    pub fn has_place(&self) -> bool {
+        self.0.place.is_some()
+    }
+
+    pub fn in_query(mut self, place: String, excerpt: String) -> Self {
+        if !self.has_place() {
+            (self.0.place, self.0.excerpt) = (Some(place), Some(excerpt));
+        }
+        self
+    }
+
     /// Marks the row of a batch that caused it, for a caller who knows where that row came from.
     pub fn in_row(mut self, row: usize) -> Self {
         self.0.row = Some(row);
         self
+    }
+
+    pub fn caused_by(mut self, culprit: Culprit) -> Self {
+        self.0.culprit = Some(culprit);
+        self
+    }
+
+    pub fn take_culprit(&mut self) -> Option<Culprit> {
+        self.0.culprit.take()
     }
 
     pub fn take_row(&mut self) -> Option<usize> {
@@ -85,6 +124,7 @@ impl Display for Error {
             write!(f, "{place}: ")?;
         }
         f.write_str(&self.0.cause)?;
+        self.0.excerpt.iter().try_for_each(|excerpt| write!(f, "\n{excerpt}"))?;
         self.0.fix.iter().try_for_each(|fix| write!(f, "\n  fix: {fix}"))
     }
 }

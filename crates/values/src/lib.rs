@@ -3,6 +3,7 @@
 mod cast;
 pub mod date;
 mod error;
+mod fold;
 pub mod number;
 pub mod order;
 mod print;
@@ -10,6 +11,7 @@ mod types;
 mod value;
 
 pub use cast::{Cast, numbers};
-pub use error::{Error, ErrorKind, Result, count_of, list_of, quoted, size_of_bytes, thousands};
+pub use error::{Culprit, Error, ErrorKind, Result, count_of, list_of, quoted, size_of_bytes, thousands};
+pub use fold::{Fold, address};
 pub use types::{Looks, Meaning, Spelling, Type};
 pub use value::{TextBuilder, Value, is_valid, map_cells};

@@ -42,7 +42,7 @@ impl Order {
     }
 
     fn cast(&self, to: Type) -> Cast {
-        Cast { to, spelling: self.spelling.clone(), or_null: false }
+        Cast::new(to, &self.spelling)
     }
 
     pub fn keys<'a>(&self, value: &Value<'a>, scratch: &'a Bump) -> Result<&'a [Cell<'a>]> {
@@ -100,25 +100,25 @@ impl Order {
     #[inline]
     fn write_cell(&self, cell: Cell, digits: &mut Digits, out: &mut Buffer) -> Result<()> {
         let text = cell.bytes();
-        if self.ty.is_exact() || (self.ty == Type::Cell && self.looks != Looks::Words) {
+        if self.ty.is_exact() || (self.ty == Type::Cell && !matches!(self.looks, Looks::Words | Looks::Addresses)) {
             let moment = || date::parse(text, &self.spelling);
-            if let Some(moment) = (self.looks == Looks::Dates).then(moment).flatten() {
+            if let Some(moment) = (self.looks.is_dates()).then(moment).flatten() {
                 write_fixed(moment.timestamp(), out);
                 return Ok(());
             }
-            if self.looks != Looks::Dates && number::is_canonical_integer(cell) && text != b"0" {
+            if !self.looks.is_dates() && number::is_canonical_integer(cell) && text != b"0" {
                 write_number(false, text.len() as i64, text, out);
                 return Ok(());
             }
-            if digits.read(text, self.spelling.decimal) && !(self.strict && self.looks == Looks::Dates) {
+            if digits.read(text, self.spelling.decimal) && !(self.strict && self.looks.is_dates()) {
                 write_number(digits.negative, digits.point, &digits.digits, out);
                 return Ok(());
             }
-            let numbers = self.ty.is_exact() || matches!(self.looks, Looks::Numbers(_) | Looks::Floats);
+            let numbers = self.ty.is_exact() || self.looks.is_numbers();
             if numbers && (self.strict || self.ty.is_exact() || number::is_misspelt(text)) {
                 return Err(self.cast(Type::Number(0)).refusal(text));
             }
-            if self.looks == Looks::Dates && (self.strict || date::is_ambiguous(text)) {
+            if self.looks.is_dates() && (self.strict || date::is_ambiguous(text)) {
                 return Err(self.cast(Type::Date).refusal(text));
             }
             if let Some(moment) = moment() {
@@ -197,7 +197,7 @@ impl Comparer {
         ] {
             if (0..2).all(|side| read[side] || doubtful(cells[side].bytes())) {
                 let side = usize::from(read[0]);
-                return Err(Cast { to, spelling: spellings[side].clone(), or_null: false }.refusal(cells[side].bytes()));
+                return Err(Cast::new(to, &spellings[side]).refusal(cells[side].bytes()));
             }
         }
         Ok(left.cmp(right))

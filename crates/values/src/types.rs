@@ -119,16 +119,28 @@ pub enum Looks {
     Numbers(u8),
     /// Too large or too small to be exact.
     Floats,
-    Dates,
+    /// With or without times of day.
+    Dates {
+        times: bool,
+    },
+    Addresses,
 }
 
 /// What people write for a missing value. They are text, but do not make a column of numbers a column of words.
 const MISSING: [&str; 8] = ["NA", "N/A", "#N/A", "NULL", "None", "NaN", "-", "?"];
 
 impl Looks {
+    pub fn is_dates(self) -> bool {
+        matches!(self, Self::Dates { .. })
+    }
+
+    pub fn is_numbers(self) -> bool {
+        matches!(self, Self::Numbers(_) | Self::Floats)
+    }
+
     pub fn of<'a>(cells: impl IntoIterator<Item = &'a [u8]>, spelling: &Spelling) -> Self {
         let (mut total, mut numbers, mut dates, mut only_dates, mut scale, mut huge) = (0, 0, 0, 0, 0, false);
-        let mut digits = Digits::default();
+        let (mut digits, mut times, mut addresses) = (Digits::default(), false, 0);
         for cell in cells {
             if cell.is_empty() || MISSING.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell)) {
                 continue;
@@ -142,11 +154,17 @@ impl Looks {
             numbers += usize::from(is_number || number::is_misspelt(cell));
             let is_date = date::parse(cell, spelling).is_some() || date::is_ambiguous(cell);
             dates += usize::from(is_date);
+            times |= is_date && cell.contains(&b':');
+            addresses += usize::from(
+                cell.len() <= 45
+                    && std::str::from_utf8(cell).is_ok_and(|text| text.trim().parse::<std::net::IpAddr>().is_ok()),
+            );
             only_dates += usize::from(is_date && (!is_number || spelling.dates.is_some()));
         }
         match total {
             0 => Self::Mixed,
-            _ if dates == total && only_dates > 0 => Self::Dates,
+            _ if addresses == total => Self::Addresses,
+            _ if dates == total && only_dates > 0 => Self::Dates { times },
             _ if numbers == total && huge => Self::Floats,
             _ if numbers == total => Self::Numbers(scale as u8),
             _ if 2 * (numbers + only_dates) < total => Self::Words,

@@ -8,9 +8,7 @@ use proptest::test_runner::RngSeed;
 fn cast(to: Type, spelling: Spelling, texts: &[&str]) -> Result<Vec<String>, String> {
     let scratch = Bump::new();
     let cells: Vec<Cell> = texts.iter().map(|text| Cell::copied(text.as_bytes(), &scratch)).collect();
-    let array = Cast { to, spelling, or_null: false }
-        .apply(&Value::Text(&cells), &scratch)
-        .map_err(|error| error.to_string())?;
+    let array = Cast::new(to, &spelling).apply(&Value::Text(&cells), &scratch).map_err(|error| error.to_string())?;
     Ok(Value::Array(array).cells_at(Some(to.scale()), &scratch).unwrap().iter().map(Cell::to_string).collect())
 }
 

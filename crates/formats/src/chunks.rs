@@ -1,0 +1,324 @@
+//! Cuts the files of a table into numbered chunks of whole lines.
+//!
+//! A plain file is cut by offset, and each worker reads its own chunk. A pipe or a compressed file has one
+//! reader at a time; a worker that finds it busy opens and decompresses the following files meanwhile.
+
+use std::io::{self, Cursor, Read};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+use mapjoin_scan::Buffer;
+use mapjoin_values::{Error, Result};
+use memchr::{memchr, memrchr};
+
+use crate::codec::{self, Decoded};
+use crate::limits::{ROW_BYTES, row_too_long};
+use crate::reading::Reading;
+use crate::storage::{Object, Spool, StoredFile};
+use crate::text::Head;
+use crate::turns::spin;
+
+/// How much of a later file is decompressed ahead into memory, and then into a temporary file.
+const AHEAD_IN_MEMORY: usize = 1 << 20;
+const AHEAD_ON_DISK: u64 = 512 << 20;
+
+/// What the start of one file says about the rest.
+pub(crate) trait Layout: Send + Sync {
+    /// Where the rows start.
+    fn start(&self) -> usize;
+    fn line_end(&self) -> u8;
+}
+
+pub(crate) struct OpenFile<'a, L> {
+    pub stored: &'a StoredFile,
+    pub layout: L,
+    pub encoding: Option<&'static encoding_rs::Encoding>,
+}
+
+pub(crate) struct Chunk<'a, L> {
+    pub file: Arc<OpenFile<'a, L>>,
+    /// Where its lines start in the buffer.
+    pub start: usize,
+    pub first: bool,
+    pub last: bool,
+    /// The line after it could not be read.
+    pub error: Option<Error>,
+}
+
+type Examine<'a, L> = Box<dyn Fn(&mut Head) -> Result<L> + Sync + 'a>;
+
+pub(crate) struct Chunker<'a, L> {
+    files: Vec<&'a StoredFile>,
+    encoding: Option<&'a str>,
+    examine: Examine<'a, L>,
+    reading: Reading<'a>,
+    slots: Vec<Mutex<Slot<'a, L>>>,
+    current: AtomicUsize,
+    next_chunk: Mutex<u64>,
+}
+
+enum Slot<'a, L> {
+    Unopened,
+    Open(Box<Cutting<'a, L>>),
+    Failed(Error),
+    Done,
+}
+
+struct Cutting<'a, L> {
+    file: Arc<OpenFile<'a, L>>,
+    first: bool,
+    body: Body,
+}
+
+enum Body {
+    /// The object's position is where the next chunk starts.
+    Ranges(Object),
+    Stream(Stream),
+}
+
+impl<'a, L: Layout> Chunker<'a, L> {
+    pub fn new(
+        files: Vec<&'a StoredFile>,
+        encoding: Option<&'a str>,
+        reading: Reading<'a>,
+        examine: Examine<'a, L>,
+    ) -> Self {
+        let slots = files.iter().map(|_| Mutex::new(Slot::Unopened)).collect();
+        Self { files, encoding, examine, reading, slots, current: 0.into(), next_chunk: reading.first_chunk.into() }
+    }
+
+    /// Reads the next chunk into `buffer`, which then ends with a line end or holds no line.
+    pub fn next(&self, buffer: &mut Buffer) -> Option<(u64, Result<Chunk<'a, L>>)> {
+        buffer.clear();
+        let mut next_chunk = loop {
+            match self.next_chunk.try_lock() {
+                Ok(guard) => break guard,
+                Err(_) if self.read_ahead() => {}
+                Err(_) => break spin(|| self.next_chunk.try_lock().ok()).or_else(|| self.next_chunk.lock().ok())?,
+            }
+        };
+        let (number, index) = (*next_chunk, self.current.load(Ordering::Relaxed));
+        self.reading.stop.check(number).ok()?;
+        let mut slot = self.slots.get(index)?.lock().ok()?;
+        *next_chunk += 1;
+        if let Slot::Unopened = *slot {
+            *slot = self.open(index);
+        }
+        let Slot::Open(cutting) = &mut *slot else {
+            self.current.store(self.slots.len(), Ordering::Relaxed);
+            let Slot::Failed(error) = std::mem::replace(&mut *slot, Slot::Done) else { return None };
+            return Some((number, Err(error)));
+        };
+        let (file, first) = (cutting.file.clone(), std::mem::take(&mut cutting.first));
+        let (size, line_end) = (self.reading.chunk_bytes, file.layout.line_end());
+        let mut chunk = Chunk { file, start: 0, first, last: true, error: None };
+        let mut range = None;
+        match &mut cutting.body {
+            Body::Ranges(object) => {
+                range = Some(object.clone());
+                object.position += size as u64;
+                chunk.last = object.position >= object.size;
+            }
+            Body::Stream(stream) => {
+                match stream.lines(buffer, size, line_end) {
+                    Ok(last) => chunk.last = last,
+                    Err(error) => chunk.error = Some(error),
+                }
+                self.reading.progress.fetch_add(stream.consumed.swap(0, Ordering::Relaxed), Ordering::Relaxed);
+            }
+        }
+        if chunk.last {
+            *slot = Slot::Done;
+            self.current.store(index + 1, Ordering::Relaxed);
+        }
+        drop((slot, next_chunk));
+        if let Some(object) = range {
+            self.reading.progress.fetch_add((object.size - object.position).min(size as u64), Ordering::Relaxed);
+            match read_range(&object, size, first, line_end, buffer) {
+                Ok(start) => chunk.start = start,
+                Err(error) => chunk.error = Some(error),
+            }
+        }
+        if chunk.error.is_some() {
+            buffer.clear();
+        } else if buffer.len() > chunk.start && buffer.last() != Some(&line_end) {
+            buffer.push(line_end);
+        }
+        Some((number, Ok(chunk)))
+    }
+
+    fn open(&self, index: usize) -> Slot<'a, L> {
+        let stored = self.files[index];
+        let open = || -> Result<_> {
+            let Decoded { text, compressed, encoding, consumed } = codec::decode(stored, self.encoding, true)?;
+            let mut head = Head::read(text)?;
+            let layout = (self.examine)(&mut head)?;
+            let (mut seen, ended, rest) = head.into_parts();
+            let object = if compressed || encoding.is_some() || ended || stored.size.is_none() {
+                None
+            } else {
+                stored.object()?
+            };
+            let body = match object {
+                Some(mut object) => {
+                    object.position = (layout.start() as u64).min(object.size);
+                    Body::Ranges(object)
+                }
+                None => {
+                    seen.drain(..layout.start().min(seen.len()));
+                    let rest = (!ended).then_some(rest);
+                    Body::Stream(Stream {
+                        ahead: Cursor::new(seen),
+                        spooled: None,
+                        failure: None,
+                        rest,
+                        partial: Vec::new(),
+                        consumed,
+                    })
+                }
+            };
+            Ok(Cutting { file: Arc::new(OpenFile { stored, layout, encoding }), first: true, body })
+        };
+        match open() {
+            Ok(cutting) => Slot::Open(Box::new(cutting)),
+            Err(error) => Slot::Failed(error.at(&stored.location)),
+        }
+    }
+
+    /// Does one step of work on a later file. False if there is none to do.
+    fn read_ahead(&self) -> bool {
+        let later = self.slots.iter().enumerate().skip(self.current.load(Ordering::Relaxed) + 1);
+        later.take(rayon::current_num_threads()).any(|(index, slot)| {
+            let Some(mut slot) = slot.try_lock().ok().filter(|_| self.files[index].size.is_some()) else {
+                return false;
+            };
+            match &mut *slot {
+                Slot::Unopened => {
+                    *slot = self.open(index);
+                    true
+                }
+                Slot::Open(cutting) if cutting.first => match &mut cutting.body {
+                    Body::Stream(stream) => stream.read_ahead(&self.reading),
+                    Body::Ranges(_) => false,
+                },
+                _ => false,
+            }
+        })
+    }
+}
+
+/// Reads the lines that start within `size` bytes of the object's position. Returns where the first is in `buffer`.
+fn read_range(object: &Object, size: usize, first: bool, line_end: u8, buffer: &mut Buffer) -> Result<usize> {
+    let from = object.position - u64::from(!first);
+    let available = usize::try_from(object.size - from).unwrap_or(usize::MAX);
+    let own = (size + usize::from(!first)).min(available);
+    let extend = |buffer: &mut Buffer, count: usize| {
+        let have = buffer.len();
+        object.fill(buffer.append(count.min(available - have)), from + have as u64)
+    };
+    extend(buffer, own + 1024)?;
+    let start = if first { Some(0) } else { memchr(line_end, &buffer[..own - 1]).map(|at| at + 1) };
+    let Some(start) = start else { return Ok(buffer.len()) };
+    let mut searched = own.saturating_sub(1);
+    loop {
+        if let Some(at) = memchr(line_end, &buffer[searched..]) {
+            buffer.truncate(searched + at + 1);
+            return Ok(start);
+        }
+        searched = buffer.len();
+        if searched == available {
+            return Ok(start);
+        }
+        if searched > ROW_BYTES + own {
+            return Err(row_too_long());
+        }
+        extend(buffer, (searched - own).min(4 << 20))?;
+    }
+}
+
+/// Text that can only be read in order. It yields `ahead`, `spooled`, `failure` and `rest` in turn.
+struct Stream {
+    ahead: Cursor<Vec<u8>>,
+    spooled: Option<(Spool, Object)>,
+    failure: Option<io::Error>,
+    rest: Option<Box<dyn Read + Send>>,
+    /// The start of a line that the last chunk did not finish.
+    partial: Vec<u8>,
+    consumed: Arc<AtomicU64>,
+}
+
+impl Stream {
+    /// Returns whether the text has ended.
+    fn lines(&mut self, buffer: &mut Buffer, size: usize, line_end: u8) -> Result<bool> {
+        buffer.extend(&self.partial);
+        self.partial.clear();
+        loop {
+            let have = buffer.len();
+            let count = self.fill(buffer.append(size))?;
+            buffer.truncate(have + count);
+            if count < size {
+                return Ok(true);
+            }
+            if let Some(at) = memrchr(line_end, &buffer[have..]) {
+                self.partial.extend(&buffer[have + at + 1..]);
+                buffer.truncate(have + at + 1);
+                return Ok(false);
+            }
+            if buffer.len() > ROW_BYTES {
+                return Err(row_too_long());
+            }
+        }
+    }
+
+    fn fill(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let mut count = self.ahead.read(buffer)?;
+        if let Some((_, object)) = &mut self.spooled {
+            count += object.read(&mut buffer[count..])?;
+        }
+        while count < buffer.len() {
+            self.failure.take().map_or(Ok(()), Err)?;
+            match self.rest.as_mut().map(|rest| rest.read(&mut buffer[count..])) {
+                None | Some(Ok(0)) => break,
+                Some(Ok(read)) => count += read,
+                Some(Err(error)) if error.kind() == io::ErrorKind::Interrupted => {}
+                Some(Err(error)) => return Err(error),
+            }
+        }
+        Ok(count)
+    }
+
+    fn read_ahead(&mut self, reading: &Reading) -> bool {
+        let in_memory = self.spooled.is_none() && self.ahead.get_ref().len() < AHEAD_IN_MEMORY;
+        let Some(rest) = self.rest.as_mut().filter(|_| self.failure.is_none()) else { return false };
+        if !in_memory && self.spooled.is_none() {
+            self.spooled = Spool::new(reading.temp_dir)
+                .ok()
+                .map(|spool| (spool.object(), spool))
+                .map(|(object, spool)| (spool, object));
+        }
+        // A spool that is longer than its object could not be written, and is left as it is.
+        let spooled =
+            self.spooled.as_mut().filter(|(spool, object)| spool.size() == object.size && object.size < AHEAD_ON_DISK);
+        if !in_memory && spooled.is_none() {
+            return false;
+        }
+        let mut block = Vec::with_capacity(reading.chunk_bytes);
+        let ended = match rest.take(reading.chunk_bytes as u64).read_to_end(&mut block) {
+            Ok(count) => count < reading.chunk_bytes,
+            Err(error) => self.failure.replace(error).is_none(),
+        };
+        let rest = self.rest.take().filter(|_| !ended);
+        self.rest = match spooled {
+            None => {
+                self.ahead.get_mut().extend(block);
+                rest
+            }
+            Some((spool, object)) if spool.append(&block).is_ok() => {
+                *object = spool.object();
+                rest
+            }
+            Some(_) => Some(Box::new(Cursor::new(block).chain(rest.unwrap_or_else(|| Box::new(io::empty()))))),
+        };
+        true
+    }
+}

@@ -1,0 +1,138 @@
+//! From stored bytes to UTF-8: decompression, then transcoding.
+
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use encoding_rs::{Encoding, UTF_8};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use mapjoin_values::{Error, Result, quoted};
+
+use crate::hadoop_blocks::{BlockCodec, HadoopBlocks};
+use crate::storage::StoredFile;
+
+type Bytes = Box<dyn Read + Send>;
+
+const SUFFIXES: [&str; 7] = [".gz", ".zst", ".zstd", ".bz2", ".deflate", ".snappy", ".lz4"];
+
+/// A file's name without the ending that says how it is compressed.
+pub(crate) fn without_suffix(name: &str) -> &str {
+    SUFFIXES.iter().find_map(|suffix| name.strip_suffix(suffix)).unwrap_or(name)
+}
+
+pub(crate) fn encoding(label: &str) -> Result<&'static Encoding> {
+    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+        Error::usage(format!("{} is not an encoding", quoted(label)))
+            .fix("use a WHATWG label, such as utf-8, gbk, gb18030, big5, shift_jis, windows-1252 or utf-16le")
+    })
+}
+
+/// A file's text.
+pub(crate) struct Decoded {
+    pub text: Bytes,
+    pub compressed: bool,
+    /// What it is being transcoded from.
+    pub encoding: Option<&'static Encoding>,
+    /// Stored bytes read so far.
+    pub consumed: Arc<AtomicU64>,
+}
+
+pub(crate) fn decode(file: &StoredFile, label: Option<&str>, consume: bool) -> Result<Decoded> {
+    let consumed = Arc::new(AtomicU64::new(0));
+    let (magic, stored) = look(Box::new(Counted(file.reader(consume)?, consumed.clone())))?;
+    let (compressed, bytes) = decompress(&magic, &file.location.to_string(), stored)?;
+    let (start, bytes) = if compressed { look(bytes)? } else { (magic, bytes) };
+    let declared = label.map(encoding).transpose()?;
+    let encoding =
+        Encoding::for_bom(&start).map(|(encoding, _)| encoding).or(declared).filter(|&encoding| encoding != UTF_8);
+    let text = match encoding {
+        None => bytes,
+        some => Box::new(
+            DecodeReaderBytesBuilder::new()
+                .encoding(some)
+                .strip_bom(true)
+                .build(BufReader::with_capacity(64 << 10, bytes)),
+        ),
+    };
+    Ok(Decoded { text, compressed, encoding, consumed })
+}
+
+/// The first few bytes, and a reader that starts with them again.
+fn look(mut bytes: Bytes) -> io::Result<(Vec<u8>, Bytes)> {
+    let mut start = Vec::with_capacity(10);
+    (&mut bytes).take(10).read_to_end(&mut start)?;
+    Ok((start.clone(), Box::new(Cursor::new(start).chain(bytes))))
+}
+
+fn decompress(magic: &[u8], name: &str, stored: Bytes) -> Result<(bool, Bytes)> {
+    let buffered = |stored| BufReader::with_capacity(128 << 10, stored);
+    let (codec, plain): (_, Bytes) = match magic {
+        [] => return Ok((false, stored)),
+        [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored)))),
+        [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
+            let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
+            decoder.window_log_max(31)?;
+            ("zstd", Box::new(decoder))
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, 0x72, ..] => {
+            ("bzip2", Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))))
+        }
+        [0xff, 6, 0, 0, b's', b'N', ..] => ("Snappy", Box::new(snap::read::FrameDecoder::new(buffered(stored)))),
+        [0xfd, b'7', b'z', b'X', b'Z', ..] | [4, 0x22, 0x4d, 0x18, ..] => {
+            let tool = if magic[0] == 4 { "lz4" } else { "xz" };
+            return Err(Error::data(format!("files of the {tool} program are not read"))
+                .fix(format!("pipe it in from {tool} -dc")));
+        }
+        _ if name.ends_with(".deflate") => {
+            ("zlib", Box::new(ZlibStreams(flate2::bufread::ZlibDecoder::new(buffered(stored)))))
+        }
+        _ if name.ends_with(".snappy") && !magic.starts_with(b"PAR1") => {
+            ("Snappy", Box::new(HadoopBlocks::new(buffered(stored), BlockCodec::Snappy)))
+        }
+        _ if name.ends_with(".lz4") => ("LZ4", Box::new(HadoopBlocks::new(buffered(stored), BlockCodec::Lz4))),
+        _ => return Ok((false, stored)),
+    };
+    Ok((true, Box::new(Blamed(plain, codec))))
+}
+
+struct Counted(Bytes, Arc<AtomicU64>);
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.0.read(buffer)?;
+        self.1.fetch_add(count as u64, Ordering::Relaxed);
+        Ok(count)
+    }
+}
+
+/// Words a decoder's errors.
+struct Blamed(Bytes, &'static str);
+
+impl Read for Blamed {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).map_err(|error| {
+            if error.raw_os_error().is_some() || error.get_ref().is_some_and(|inner| inner.is::<Error>()) {
+                return error;
+            }
+            Error::data(format!("its {} data is truncated or damaged ({error})", self.1))
+                .fix("fetch or write the file again")
+                .into()
+        })
+    }
+}
+
+/// One zlib stream after another, as `hadoop fs -getmerge` leaves them.
+struct ZlibStreams(flate2::bufread::ZlibDecoder<BufReader<Bytes>>);
+
+impl Read for ZlibStreams {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        loop {
+            let count = self.0.read(buffer)?;
+            if count > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+                return Ok(count);
+            }
+            let rest = self.0.reset(BufReader::with_capacity(0, Box::new(io::empty())));
+            self.0.reset(rest);
+        }
+    }
+}

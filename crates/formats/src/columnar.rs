@@ -1,0 +1,53 @@
+//! Arrow batches as blocks.
+
+use arrow_array::{Array, ArrayRef, UInt32Array};
+use arrow_schema::Schema;
+use mapjoin_scan::Bump;
+use mapjoin_values::{Error, Meaning, Result, Type, Value};
+
+use crate::block::{Block, file_column};
+use crate::storage::StoredFile;
+use crate::table::Column;
+
+#[derive(Default)]
+pub struct ArrowBlock<'a> {
+    /// `None` for a column that was not read.
+    pub columns: Vec<Option<ArrayRef>>,
+    pub rows: usize,
+    /// The file, and how many of its rows came before.
+    pub origin: Option<(&'a StoredFile, u64)>,
+}
+
+pub(crate) fn columns_of(schema: &Schema) -> Vec<Column> {
+    let meaning = |stored: &arrow_schema::DataType| Meaning { stored: Some(stored.clone()), ..Type::of(stored).into() };
+    schema
+        .fields()
+        .iter()
+        .map(|field| Column { name: field.name().clone(), meaning: meaning(field.data_type()) })
+        .collect()
+}
+
+impl Block for ArrowBlock<'_> {
+    fn rows(&self) -> usize {
+        self.rows
+    }
+
+    fn column<'a>(&'a self, column: usize, rows: &[u32], scratch: &'a Bump) -> Result<Value<'a>> {
+        match (self.columns.get(column), self.origin) {
+            (Some(Some(array)), _) => {
+                let first = rows.first().map_or(0, |&row| row as usize);
+                if rows.iter().zip(first as u32..).fold(true, |unbroken, (&row, expected)| unbroken & (row == expected))
+                {
+                    return Ok(Value::Array(array.slice(first, rows.len())));
+                }
+                Ok(Value::Array(arrow_select::take::take(array, &UInt32Array::from(rows.to_vec()), None)?))
+            }
+            (None, Some((file, _))) => Ok(file_column(file, column - self.columns.len(), rows.len(), scratch)),
+            _ => Err(Error::data("a column is not there to be read")),
+        }
+    }
+
+    fn place(&self, row: usize) -> Option<String> {
+        self.origin.map(|(file, before)| format!("{}, row {}", file.location, before + row as u64 + 1))
+    }
+}

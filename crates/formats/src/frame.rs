@@ -1,0 +1,128 @@
+//! Tables that are handed over in memory, as Arrow batches.
+
+use std::collections::VecDeque;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use arrow_schema::SchemaRef;
+use mapjoin_values::Result;
+
+use crate::block::{Block, Reader, Source};
+use crate::columnar::ArrowBlock;
+use crate::storage::StoredFile;
+
+/// A frame up to this size is taken in whole. Of a larger one only the start is, and the rest streams.
+const TAKEN_IN: u64 = 256 << 20;
+const CHUNK_ROWS: usize = 32 << 10;
+
+/// Arrow batches, shared and never copied.
+#[derive(Clone)]
+pub struct Frame {
+    schema: SchemaRef,
+    state: Arc<Mutex<State>>,
+}
+
+struct State {
+    batches: Vec<RecordBatch>,
+    bytes: u64,
+    rest: Option<Box<dyn RecordBatchReader + Send>>,
+}
+
+impl fmt::Debug for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.schema.fmt(f)
+    }
+}
+
+impl Frame {
+    pub fn new(reader: Box<dyn RecordBatchReader + Send>) -> Self {
+        Self {
+            schema: reader.schema(),
+            state: Arc::new(Mutex::new(State { batches: Vec::new(), bytes: 0, rest: Some(reader) })),
+        }
+    }
+
+    pub(crate) fn schema(&self) -> &SchemaRef {
+        &self.schema
+    }
+
+    /// Takes in batches, all of them if `whole`. Returns the size, if that reached the end.
+    pub(crate) fn take_in(&self, whole: bool) -> Result<Option<u64>> {
+        let state = &mut *self.state.lock().unwrap();
+        let mut was_small = true;
+        while let Some(rest) = state.rest.as_mut().filter(|_| whole || was_small) {
+            was_small = state.bytes < TAKEN_IN;
+            match rest.next().transpose()? {
+                Some(batch) => {
+                    state.bytes += batch
+                        .columns()
+                        .iter()
+                        .map(|array| array.to_data().get_slice_memory_size().unwrap_or(0) as u64)
+                        .sum::<u64>();
+                    state.batches.push(batch);
+                }
+                None => state.rest = None,
+            }
+        }
+        Ok(state.rest.is_none().then_some(state.bytes))
+    }
+
+    pub(crate) fn source<'a>(&self, file: &'a StoredFile, first_chunk: u64) -> impl Source + use<'a> {
+        let state = &mut *self.state.lock().unwrap();
+        let batches = if state.rest.is_some() { std::mem::take(&mut state.batches) } else { state.batches.clone() };
+        FrameSource {
+            file,
+            feed: Mutex::new(Feed { batches: batches.into(), rest: state.rest.take(), chunk: first_chunk, row: 0 }),
+        }
+    }
+}
+
+struct FrameSource<'a> {
+    file: &'a StoredFile,
+    feed: Mutex<Feed>,
+}
+
+struct Feed {
+    batches: VecDeque<RecordBatch>,
+    rest: Option<Box<dyn RecordBatchReader + Send>>,
+    chunk: u64,
+    row: u64,
+}
+
+struct FrameReader<'s, 'a> {
+    source: &'s FrameSource<'a>,
+    claimed: Option<Result<()>>,
+    block: ArrowBlock<'a>,
+}
+
+impl Source for FrameSource<'_> {
+    fn reader(&self) -> Box<dyn Reader + '_> {
+        Box::new(FrameReader { source: self, claimed: None, block: ArrowBlock::default() })
+    }
+}
+
+impl Reader for FrameReader<'_, '_> {
+    fn next_chunk(&mut self) -> Option<u64> {
+        let feed = &mut *self.source.feed.lock().ok()?;
+        let Some(batch) = feed.batches.pop_front().map(Ok).or_else(|| feed.rest.as_mut()?.next()) else {
+            feed.rest = None;
+            return None;
+        };
+        self.claimed = Some(batch.map_err(Into::into).map(|batch| {
+            let rows = batch.num_rows().min(CHUNK_ROWS);
+            if rows < batch.num_rows() {
+                feed.batches.push_front(batch.slice(rows, batch.num_rows() - rows));
+            }
+            let columns = batch.slice(0, rows).columns().iter().cloned().map(Some).collect();
+            self.block = ArrowBlock { columns, rows, origin: Some((self.source.file, feed.row)) };
+            feed.row += rows as u64;
+        }));
+        feed.chunk += 1;
+        Some(feed.chunk - 1)
+    }
+
+    fn next_block(&mut self) -> Result<Option<&dyn Block>> {
+        Ok(self.claimed.take().transpose()?.map(|()| &self.block as &dyn Block))
+    }
+}

@@ -1,0 +1,55 @@
+//! Matching the names that users type with the names that files have.
+
+/// A name without its case, its padding or the invisible marks that spreadsheets leave.
+pub(crate) fn loosely(name: &str) -> String {
+    name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')).to_lowercase()
+}
+
+/// The positions of the names equal to `wanted` or, if there are none, equal but for case and padding.
+pub fn find_name<'a>(names: impl Iterator<Item = &'a str> + Clone, wanted: &str) -> Vec<usize> {
+    let positions = |equal: &dyn Fn(&str) -> bool| -> Vec<usize> {
+        names.clone().enumerate().filter(|(_, name)| equal(name)).map(|(position, _)| position).collect()
+    };
+    let exact = positions(&|name| name == wanted);
+    if !exact.is_empty() {
+        return exact;
+    }
+    let wanted = loosely(wanted);
+    positions(&|name| loosely(name) == wanted)
+}
+
+/// The name that `wanted` is most likely a slip for.
+pub fn closest<'a>(names: impl IntoIterator<Item = &'a str>, wanted: &str) -> Option<&'a str> {
+    let wanted = loosely(wanted);
+    let short = names.into_iter().filter(|name| name.len().max(wanted.len()) <= 200);
+    let scored = short.map(|name| (strsim::normalized_damerau_levenshtein(&loosely(name), &wanted), name));
+    scored.filter(|(score, _)| *score >= 0.6).min_by(|left, right| right.0.total_cmp(&left.0)).map(|(_, name)| name)
+}
+
+/// For each of `wanted`, its position in `names`; the nth of a repeated name pairs with the nth.
+pub(crate) fn pair_up(wanted: &[String], names: &[String]) -> Vec<Option<usize>> {
+    let mut pairs = vec![None; wanted.len()];
+    let mut taken = vec![false; names.len()];
+    for key in [str::to_owned, loosely] {
+        let mut free = std::collections::HashMap::<String, Vec<usize>>::new();
+        for position in (0..names.len()).rev().filter(|&position| !taken[position]) {
+            free.entry(key(&names[position])).or_default().push(position);
+        }
+        for (name, pair) in wanted.iter().zip(&mut pairs).filter(|(_, pair)| pair.is_none()) {
+            *pair = free.get_mut(&key(name)).and_then(Vec::pop);
+            pair.inspect(|&position| taken[position] = true);
+        }
+    }
+    pairs
+}
+
+/// Where each of a table's columns is in one of its files, which must have the same ones.
+pub(crate) fn match_columns(table: &[String], file: &[String]) -> mapjoin_values::Result<Vec<usize>> {
+    use mapjoin_values::{Error, list_of, quoted};
+    let order: Option<Vec<usize>> = pair_up(table, file).into_iter().collect();
+    order.filter(|_| table.len() == file.len()).ok_or_else(|| {
+        let [file, table] = [file, table].map(|names| list_of(names.iter().map(quoted)));
+        Error::data(format!("its columns are {file}, but those of the table's first file are {table}"))
+            .fix("give the files the same columns, or read them as separate tables with UNION ALL")
+    })
+}

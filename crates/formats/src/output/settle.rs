@@ -1,0 +1,230 @@
+//! Finds types for columns of text, for an output that needs them up front.
+//!
+//! A column becomes a number only if every cell would print back as it was. That takes seeing all of them,
+//! so the rows wait in memory or, past a few megabytes, in a temporary file.
+
+use std::io::Cursor;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex, OnceLock};
+
+use arrow_array::cast::AsArray;
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_ipc::reader::StreamReader;
+use arrow_ipc::writer::StreamWriter;
+use arrow_schema::{DataType, Schema, SchemaRef};
+use mapjoin_scan::{Buffer, Bump};
+use mapjoin_values::number::{Digits, PRECISION};
+use mapjoin_values::{Result, Type, Value};
+
+use super::batches::{BatchWorker, BatchWriter, batch_bytes};
+use super::typed::{settled_type, to_array};
+use crate::storage::Spool;
+use crate::table::Column;
+use crate::turns::{Stop, in_parallel};
+
+const IN_MEMORY: usize = 8 << 20;
+const PARCEL_BYTES: usize = 1 << 20;
+
+/// What the cells of one column have been so far.
+#[derive(Clone, Copy, Default)]
+struct Evidence {
+    /// A cell would change as a number.
+    changes: bool,
+    /// The fewest and the most digits after the point.
+    scales: Option<(i64, i64)>,
+    whole_digits: i64,
+    beyond_i64: bool,
+}
+
+impl Evidence {
+    fn add(&mut self, other: Self) {
+        self.changes |= other.changes;
+        self.beyond_i64 |= other.beyond_i64;
+        self.whole_digits = self.whole_digits.max(other.whole_digits);
+        self.scales = match (self.scales, other.scales) {
+            (Some(ours), Some(theirs)) => Some((ours.0.min(theirs.0), ours.1.max(theirs.1))),
+            (ours, theirs) => ours.or(theirs),
+        };
+    }
+
+    #[inline]
+    fn of(cell: &str, column: &Column, digits: &mut Digits) -> Self {
+        let unsigned = cell.strip_prefix('-').unwrap_or(cell).as_bytes();
+        let whole = unsigned.iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let (scale, canonical) = match unsigned[whole..] {
+            [] => (0, true),
+            [b'.', ref fraction @ ..] => {
+                (fraction.len(), !fraction.is_empty() && fraction.iter().all(u8::is_ascii_digit))
+            }
+            _ => (0, false),
+        };
+        let negative_zero = unsigned.len() < cell.len() && !unsigned.iter().any(|byte| matches!(byte, b'1'..=b'9'));
+        let canonical = canonical && (whole == 1 || (whole > 1 && unsigned[0] != b'0')) && !negative_zero;
+        if canonical && (scale == 0 || column.meaning.spelling.decimal != Some(b',')) {
+            let beyond_i64 = whole > 18 && cell.parse::<i64>().is_err();
+            return Self {
+                changes: false,
+                scales: Some((scale as i64, scale as i64)),
+                whole_digits: whole as i64,
+                beyond_i64,
+            };
+        }
+        if column.meaning.ty != Type::Cell && digits.read(cell.as_bytes(), column.meaning.spelling.decimal) {
+            let scales = Some((digits.scale(), digits.scale()));
+            return Self { changes: false, scales, whole_digits: digits.point, beyond_i64: digits.point > 18 };
+        }
+        Self { changes: true, ..Self::default() }
+    }
+
+    fn verdict(&self, ty: Type) -> DataType {
+        let (least, most) = self.scales.unwrap_or_default();
+        let precision = if self.whole_digits + most <= 18 { 18 } else { PRECISION };
+        match ty {
+            // Long whole numbers are ids, which other programs would turn into floats.
+            Type::Cell if self.changes || self.scales.is_none() || least != most || self.beyond_i64 => DataType::Utf8,
+            _ if self.whole_digits + most > PRECISION.into() => {
+                if ty == Type::Cell {
+                    DataType::Utf8
+                } else {
+                    DataType::Float64
+                }
+            }
+            _ if most == 0 && !self.beyond_i64 => DataType::Int64,
+            _ => DataType::Decimal128(precision, most as i8),
+        }
+    }
+}
+
+enum Parcel {
+    Held(Vec<RecordBatch>),
+    Spooled(Range<u64>),
+}
+
+type Create<'a> = Box<dyn Fn(SchemaRef) -> Result<Box<dyn BatchWriter + 'a>> + Sync + 'a>;
+
+pub(super) struct Settling<'a> {
+    schema: SchemaRef,
+    columns: &'a [Column],
+    temp_dir: &'a Path,
+    stop: &'a Stop,
+    create: Create<'a>,
+    held_bytes: AtomicUsize,
+    spool: OnceLock<Result<Spool>>,
+    parcels: Mutex<Vec<(u64, Parcel)>>,
+    evidence: Mutex<Vec<Evidence>>,
+}
+
+struct SettlingWorker<'s, 'a> {
+    writer: &'s Settling<'a>,
+    held: Vec<RecordBatch>,
+    bytes: usize,
+}
+
+impl<'a> Settling<'a> {
+    pub fn new(
+        schema: SchemaRef,
+        columns: &'a [Column],
+        temp_dir: &'a Path,
+        stop: &'a Stop,
+        create: Create<'a>,
+    ) -> Self {
+        let (evidence, (held_bytes, spool, parcels)) =
+            (vec![Evidence::default(); columns.len()].into(), Default::default());
+        Self { schema, columns, temp_dir, stop, create, held_bytes, spool, parcels, evidence }
+    }
+
+    fn spool(&self) -> Result<&Spool> {
+        self.spool.get_or_init(|| Spool::new(self.temp_dir)).as_ref().map_err(Clone::clone)
+    }
+
+    fn open_columns(&self) -> impl Iterator<Item = (usize, &Column)> {
+        self.columns.iter().enumerate().filter(|(_, column)| settled_type(&column.meaning).is_none())
+    }
+}
+
+impl BatchWriter for Settling<'_> {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn worker(&self) -> Box<dyn BatchWorker + '_> {
+        Box::new(SettlingWorker { writer: self, held: Vec::new(), bytes: 0 })
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let mut fields: Vec<_> = self.schema.fields().iter().map(|field| field.as_ref().clone()).collect();
+        for (index, column) in self.open_columns() {
+            fields[index].set_data_type(self.evidence.lock().unwrap()[index].verdict(column.meaning.ty));
+        }
+        let schema = Arc::new(Schema::new(fields));
+        let writer = (self.create)(schema.clone())?;
+        let mut parcels = std::mem::take(&mut *self.parcels.lock().unwrap());
+        parcels.sort_by_key(|(chunk, _)| *chunk);
+        let parcels = Mutex::new((0..).zip(parcels));
+        in_parallel(self.stop, |number| {
+            let (mut worker, mut bytes, mut scratch) = (writer.worker(), Buffer::default(), Bump::new());
+            while let Some((claimed, (_, parcel))) = { parcels.lock().unwrap().next() } {
+                *number = claimed;
+                let batches = match parcel {
+                    Parcel::Held(batches) => batches,
+                    Parcel::Spooled(range) => {
+                        bytes.clear();
+                        self.spool()?.read(range, &mut bytes)?;
+                        StreamReader::try_new(Cursor::new(&bytes[..]), None)?.collect::<Result<_, _>>()?
+                    }
+                };
+                for batch in batches {
+                    scratch.reset();
+                    let mut arrays = batch.columns().to_vec();
+                    for (index, column) in self.open_columns() {
+                        let (text, target) = (Value::Array(arrays[index].clone()), schema.field(index).data_type());
+                        arrays[index] = to_array(text, &column.meaning, target, &scratch)
+                            .map_err(|error| error.at(format!("column {}", column.name)))?;
+                    }
+                    let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
+                    worker.push(claimed, RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)?;
+                }
+                worker.end_chunk(claimed)?;
+            }
+            Ok(())
+        })?;
+        writer.finish()
+    }
+}
+
+impl BatchWorker for SettlingWorker<'_, '_> {
+    fn push(&mut self, chunk: u64, batch: RecordBatch) -> Result<()> {
+        self.bytes += batch_bytes(&batch);
+        self.held.push(batch);
+        if self.bytes < PARCEL_BYTES { Ok(()) } else { self.end_chunk(chunk) }
+    }
+
+    fn end_chunk(&mut self, chunk: u64) -> Result<()> {
+        let (writer, batches, bytes) = (self.writer, std::mem::take(&mut self.held), std::mem::take(&mut self.bytes));
+        if batches.is_empty() {
+            return Ok(());
+        }
+        let (mut evidence, mut digits) = (writer.evidence.lock().unwrap().clone(), Digits::default());
+        for (index, column) in writer.open_columns() {
+            let evidence = &mut evidence[index];
+            for cell in batches.iter().flat_map(|batch| batch.column(index).as_string::<i32>()).flatten() {
+                if evidence.changes && column.meaning.ty == Type::Cell {
+                    break;
+                }
+                evidence.add(Evidence::of(cell, column, &mut digits));
+            }
+        }
+        writer.evidence.lock().unwrap().iter_mut().zip(evidence).for_each(|(all, ours)| all.add(ours));
+        let parcel = if writer.held_bytes.fetch_add(bytes, Ordering::Relaxed) < IN_MEMORY {
+            Parcel::Held(batches)
+        } else {
+            let mut encoder = StreamWriter::try_new(Vec::with_capacity(bytes + bytes / 8), &writer.schema)?;
+            batches.iter().try_for_each(|batch| encoder.write(batch))?;
+            Parcel::Spooled(writer.spool()?.append(&encoder.into_inner()?)?)
+        };
+        writer.parcels.lock().unwrap().push((chunk, parcel));
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! Gives a column the Arrow type that it is written with.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, BinaryArray, new_null_array};
+use arrow_cast::{CastOptions, cast_with_options};
+use arrow_schema::{DataType, Field, Schema};
+use mapjoin_scan::{Buffer, Bump, Cell};
+use mapjoin_values::{Cast, Error, Meaning, Result, Type, Value};
+
+/// The type of a column, unless that depends on what its cells turn out to be.
+pub(super) fn settled_type(meaning: &Meaning) -> Option<DataType> {
+    meaning.stored.clone().or(meaning.ty.arrow())
+}
+
+pub fn to_array<'a>(value: Value<'a>, meaning: &Meaning, target: &DataType, scratch: &'a Bump) -> Result<ArrayRef> {
+    let convert = |array: &ArrayRef| {
+        Ok(cast_with_options(array, target, &CastOptions { safe: false, ..CastOptions::default() })?)
+    };
+    let cast = |to| Cast::new(to, &meaning.spelling).apply(&value, scratch);
+    let cells = || value.cells_at(meaning.ty.is_exact().then_some(meaning.ty.scale()), scratch);
+    match (&value, target) {
+        (Value::Array(array), _) if array.data_type() == target => Ok(array.clone()),
+        (_, DataType::Null) => Ok(new_null_array(target, value.len())),
+        (_, DataType::Dictionary(_, values)) => convert(&to_array(value.clone(), meaning, values, scratch)?),
+        (_, nested) if nested.is_nested() => from_json(cells()?, target),
+        (_, DataType::Binary | DataType::LargeBinary | DataType::BinaryView | DataType::FixedSizeBinary(_)) => {
+            let decode =
+                |cell: &Cell| (!cell.is_null()).then(|| hex::decode(cell.bytes())).transpose().map_err(Error::data);
+            let bytes: BinaryArray = cells()?.iter().map(decode).collect::<Result<_>>()?;
+            convert(&(Arc::new(bytes) as ArrayRef))
+        }
+        (_, DataType::Duration(_)) => convert(&cast(Type::Int)?),
+        // Arrow reads back what it wrote for these, with more digits than our own types have.
+        (_, DataType::Timestamp(..) | DataType::Decimal256(..)) if meaning.stored.is_some() => {
+            convert(&Value::Text(cells()?).into_array()?)
+        }
+        _ => match Type::of(target) {
+            Type::Text => convert(&Value::Text(cells()?).into_array()?),
+            Type::Int if meaning.stored.is_none() => {
+                let whole = cast(Type::Int)?;
+                refuse_fractions(&value, meaning)?;
+                convert(&whole)
+            }
+            ty => convert(&cast(ty)?),
+        },
+    }
+}
+
+/// `CAST` rounds, but a cell that is only written out must not change.
+fn refuse_fractions(value: &Value, meaning: &Meaning) -> Result<()> {
+    let Value::Text(cells) = value else { return Ok(()) };
+    let mut digits = mapjoin_values::number::Digits::default();
+    for (row, &cell) in cells.iter().enumerate().filter(|(_, cell)| mapjoin_values::number::unsigned(**cell).is_none())
+    {
+        if digits.read(cell.bytes(), meaning.spelling.decimal) && digits.digits.len() as i64 > digits.point {
+            let error = Error::data(format!("{} is not a whole number", mapjoin_values::quoted(cell.bytes())));
+            return Err(error.fix("declare the column as decimal in ::types=").in_row(row));
+        }
+    }
+    Ok(())
+}
+
+fn from_json(cells: &[Cell], target: &DataType) -> Result<ArrayRef> {
+    let schema = Arc::new(Schema::new(vec![Field::new("v", target.clone(), true)]));
+    let mut decoder = arrow_json::ReaderBuilder::new(schema).with_batch_size(cells.len() + 1).build_decoder()?;
+    let mut json = Buffer::default();
+    for cell in cells {
+        json.extend(b"{\"v\":");
+        json.extend(if cell.is_null() { b"null" } else { cell.bytes() });
+        json.extend(b"}\n");
+    }
+    decoder.decode(&json)?;
+    Ok(decoder.flush()?.map_or_else(|| new_null_array(target, 0), |batch| batch.column(0).clone()))
+}

@@ -1,0 +1,133 @@
+//! Writes an Excel sheet. Text is written as text, so nothing can become a formula.
+
+use std::path::Path;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Schema};
+use mapjoin_scan::Bump;
+use mapjoin_values::{Error, Result, Type, Value, date, thousands};
+use rust_xlsxwriter::{Format, Workbook, Worksheet, XlsxError};
+
+use super::batches::Consumer;
+use crate::storage::{Destination, Spool};
+
+const MOST_ROWS: u32 = 1 << 20;
+const MOST_COLUMNS: usize = 1 << 14;
+/// Excel rounds a number with more digits, and shows a whole one of more than 11 with an exponent unless told not to.
+const EXACT_DIGITS: usize = 15;
+/// The days from Excel's day zero to 1970, and the first day that it counts rightly.
+const EPOCH: f64 = 25_569.0;
+const FIRST_DAY: f64 = 61.0;
+
+pub(super) struct Sheet<'a> {
+    book: Workbook,
+    columns: Vec<(Type, Format)>,
+    next_row: u32,
+    destination: &'a Destination,
+}
+
+fn failed(error: XlsxError) -> Error {
+    match error {
+        XlsxError::IoError(error) => error.into(),
+        other => Error::data(other).fix("write CSV or Parquet instead"),
+    }
+}
+
+impl<'a> Sheet<'a> {
+    pub fn new(
+        schema: &Schema,
+        name: Option<&str>,
+        header: bool,
+        destination: &'a Destination,
+        temp_dir: &Path,
+    ) -> Result<Self> {
+        if schema.fields().len() > MOST_COLUMNS {
+            return Err(Error::data("an Excel sheet holds at most 16,384 columns").fix("write CSV or Parquet instead"));
+        }
+        // The library would panic on a folder that it cannot write to.
+        Spool::new(temp_dir)?;
+        let mut book = Workbook::new();
+        book.set_tempdir(temp_dir).map_err(failed)?;
+        let sheet = book.add_worksheet_with_constant_memory().map_err(failed)?;
+        if let Some(name) = name {
+            sheet.set_name(name).map_err(Error::usage)?;
+        }
+        let mut columns = Vec::new();
+        for (index, field) in (0..).zip(schema.fields()) {
+            let ty = if let DataType::Timestamp(_, Some(_)) = field.data_type() {
+                Type::Text
+            } else {
+                Type::of(field.data_type())
+            };
+            let pattern = match ty {
+                Type::Int | Type::Decimal(0) => "0".into(),
+                Type::Decimal(scale) => format!("0.{}", "0".repeat(scale.into())),
+                Type::Date => "yyyy-mm-dd".into(),
+                Type::Timestamp => "yyyy-mm-dd hh:mm:ss".into(),
+                _ => "General".into(),
+            };
+            columns.push((ty, Format::new().set_num_format(pattern)));
+            sheet.set_column_width(index, if ty == Type::Timestamp { 20 } else { 16 }).map_err(failed)?;
+            if header {
+                sheet.write_string_with_format(0, index, field.name(), &Format::new().set_bold()).map_err(failed)?;
+            }
+        }
+        Ok(Self { book, columns, next_row: header.into(), destination })
+    }
+}
+
+fn write_cell(
+    sheet: &mut Worksheet,
+    (row, column): (u32, u16),
+    text: &str,
+    (ty, format): &(Type, Format),
+) -> Result<(), XlsxError> {
+    let number = match ty {
+        Type::Bool => return sheet.write_boolean(row, column, text == "true").map(drop),
+        Type::Float => text.parse().ok().filter(|number: &f64| number.is_finite()),
+        Type::Int | Type::Decimal(_) => {
+            text.parse().ok().filter(|_| text.bytes().filter(u8::is_ascii_digit).count() <= EXACT_DIGITS)
+        }
+        Type::Date | Type::Timestamp => date::parse(text.as_bytes(), &Default::default())
+            .filter(|moment| moment.micros % 1000 == 0)
+            .map(|moment| EPOCH + moment.timestamp() as f64 / date::DAY as f64)
+            .filter(|&days| days >= FIRST_DAY),
+        _ => None,
+    };
+    match number {
+        Some(number) => sheet.write_number_with_format(row, column, number, format).map(drop),
+        None => sheet.write_string(row, column, text).map(drop),
+    }
+}
+
+impl Consumer for Sheet<'_> {
+    fn consume(&mut self, batch: RecordBatch) -> Result<()> {
+        if self.next_row as usize + batch.num_rows() > MOST_ROWS as usize {
+            let cause =
+                format!("the result has too many rows for Excel, whose sheets hold {}", thousands(MOST_ROWS.into()));
+            return Err(Error::data(cause).fix("write CSV or Parquet instead"));
+        }
+        let (scratch, sheet) = (Bump::new(), self.book.worksheet_from_index(0).map_err(failed)?);
+        let columns = batch
+            .columns()
+            .iter()
+            .map(|array| Value::Array(array.clone()).cells(&scratch))
+            .collect::<Result<Vec<_>>>()?;
+        for row in 0..batch.num_rows() {
+            for (index, (cells, column)) in (0..).zip(columns.iter().zip(&self.columns)) {
+                if let Some(text) = cells[row].text() {
+                    let written = write_cell(sheet, (self.next_row, index), text, column);
+                    written.map_err(|error| {
+                        failed(error).at(format!("row {}, column {}", self.next_row + 1, index + 1))
+                    })?;
+                }
+            }
+            self.next_row += 1;
+        }
+        Ok(())
+    }
+
+    fn finish(mut self) -> Result<()> {
+        self.destination.append(&self.book.save_to_buffer().map_err(failed)?)
+    }
+}

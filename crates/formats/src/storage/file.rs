@@ -1,0 +1,233 @@
+use std::fmt;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use mapjoin_values::{Error, Result};
+use serde::{Deserialize, Serialize};
+
+use super::spool::Spool;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Location {
+    /// Standard input, or standard output.
+    Standard,
+    Path(PathBuf),
+}
+
+impl Location {
+    pub fn parse(text: &str) -> Self {
+        if text == "-" { Self::Standard } else { Self::Path(text.into()) }
+    }
+
+    /// Whether writing to both would mix them up, or lose one.
+    pub fn is_same_output(&self, other: &Self) -> bool {
+        let full_name =
+            |path: &Path| Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+        match (self, other) {
+            _ if self.identity(true).is_some() => self.identity(true) == other.identity(true),
+            (Self::Path(ours), Self::Path(theirs)) => {
+                !ours.exists() && full_name(ours).is_some_and(|name| Some(name) == full_name(theirs))
+            }
+            _ => self == other,
+        }
+    }
+
+    /// The same for all names of one regular file; `None` for anything else.
+    pub fn identity(&self, writing: bool) -> Option<impl Eq + use<>> {
+        #[cfg(unix)]
+        {
+            use std::os::fd::AsFd;
+            use std::os::unix::fs::MetadataExt;
+            let metadata = match self {
+                Self::Path(path) => path.metadata(),
+                Self::Standard if writing => File::from(io::stdout().as_fd().try_clone_to_owned().ok()?).metadata(),
+                Self::Standard => File::from(io::stdin().as_fd().try_clone_to_owned().ok()?).metadata(),
+            };
+            metadata.ok().filter(|metadata| metadata.is_file()).map(|metadata| (metadata.dev(), metadata.ino()))
+        }
+        #[cfg(not(unix))]
+        match (self, writing) {
+            (Self::Path(path), _) => path.canonicalize().ok(),
+            _ => None,
+        }
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Standard => f.write_str("standard input"),
+            Self::Path(path) => path.display().fmt(f),
+        }
+    }
+}
+
+/// Bytes that can be read at any offset, from any thread.
+pub trait ReadAt: Send + Sync {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize>;
+}
+
+impl ReadAt for File {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        #[cfg(unix)]
+        return std::os::unix::fs::FileExt::read_at(self, buffer, offset);
+        #[cfg(windows)]
+        return std::os::windows::fs::FileExt::seek_read(self, buffer, offset);
+    }
+}
+
+impl ReadAt for Vec<u8> {
+    fn read_at(&self, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+        self.get(offset as usize..).unwrap_or_default().read(buffer)
+    }
+}
+
+/// An open file of known size. As a [`Read`], it starts at `position`.
+#[derive(Clone)]
+pub struct Object {
+    bytes: Arc<dyn ReadAt>,
+    pub size: u64,
+    pub position: u64,
+}
+
+impl Object {
+    pub fn new(bytes: Arc<dyn ReadAt>, size: u64) -> Self {
+        Self { bytes, size, position: 0 }
+    }
+
+    pub fn fill(&self, mut buffer: &mut [u8], mut offset: u64) -> io::Result<()> {
+        while !buffer.is_empty() {
+            match self.bytes.read_at(buffer, offset) {
+                Ok(0) => {
+                    return Err(Error::data("it shrank while it was being read")
+                        .fix("run again once nothing writes to it")
+                        .into());
+                }
+                Ok(count) => (buffer, offset) = (&mut buffer[count..], offset + count as u64),
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Read for Object {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let count = self.size.saturating_sub(self.position).min(buffer.len() as u64) as usize;
+        self.fill(&mut buffer[..count], self.position)?;
+        self.position += count as u64;
+        Ok(count)
+    }
+}
+
+/// One file of a table.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoredFile {
+    pub location: Location,
+    /// When it was listed. A pipe has none.
+    pub size: Option<u64>,
+    /// The values of its `key=value` folders.
+    pub partitions: Vec<Option<String>>,
+    #[serde(skip)]
+    held: Option<Arc<Mutex<Held>>>,
+}
+
+/// Content that cannot be opened again by its name.
+enum Held {
+    /// What has been looked at, and the rest.
+    Pipe(Vec<u8>, Box<dyn Read + Send>),
+    Kept(Object),
+    Consumed,
+}
+
+impl fmt::Debug for StoredFile {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.location.fmt(f)
+    }
+}
+
+impl StoredFile {
+    pub(super) fn regular(location: Location, size: u64) -> Self {
+        Self { location, size: Some(size), partitions: Vec::new(), held: None }
+    }
+
+    /// Stands for rows that are in no file.
+    pub(crate) fn named(location: Location) -> Self {
+        Self { location, size: None, partitions: Vec::new(), held: None }
+    }
+
+    pub(super) fn pipe(location: Location, pipe: impl Read + Send + 'static) -> Self {
+        let held = Some(Arc::new(Mutex::new(Held::Pipe(Vec::new(), Box::new(pipe)))));
+        Self { location, size: None, partitions: Vec::new(), held }
+    }
+
+    /// The same file with other content, such as a sheet turned into text.
+    pub(crate) fn with_content(&self, content: Vec<u8>) -> Self {
+        let size = content.len() as u64;
+        let held = Some(Arc::new(Mutex::new(Held::Kept(Object::new(Arc::new(content), size)))));
+        Self { size: Some(size), held, ..self.clone() }
+    }
+
+    /// Opens it for reading at any offset, unless it is a pipe.
+    pub fn object(&self) -> Result<Option<Object>> {
+        match (&self.held, &self.location) {
+            (Some(held), _) => {
+                Ok(if let Held::Kept(object) = &*held.lock().unwrap() { Some(object.clone()) } else { None })
+            }
+            (None, Location::Path(path)) => Ok(Some(Object::new(Arc::new(File::open(path)?), self.size.unwrap_or(0)))),
+            (None, Location::Standard) => Err(read_twice()),
+        }
+    }
+
+    /// Reads from the start. A pipe can be `consumed` only once, but looked at any number of times before.
+    pub(crate) fn reader(&self, consume: bool) -> Result<Box<dyn Read + Send>> {
+        if let Some(object) = self.object()? {
+            return Ok(Box::new(object));
+        }
+        let held = self.held.clone().ok_or_else(read_twice)?;
+        if !consume {
+            return Ok(Box::new(Peek { held, position: 0 }));
+        }
+        match std::mem::replace(&mut *held.lock().unwrap(), Held::Consumed) {
+            Held::Pipe(seen, rest) => Ok(Box::new(io::Cursor::new(seen).chain(rest))),
+            _ => Err(read_twice()),
+        }
+    }
+
+    /// Opens it for reading at any offset, first copying a pipe to a temporary file.
+    pub fn kept(&self, temp_dir: &Path) -> Result<Object> {
+        if let Some(object) = self.object()? {
+            return Ok(object);
+        }
+        let spool = Spool::new(temp_dir)?;
+        io::copy(&mut io::BufReader::with_capacity(256 << 10, self.reader(true)?), &mut &spool)?;
+        let object = spool.object();
+        self.held.iter().for_each(|held| *held.lock().unwrap() = Held::Kept(object.clone()));
+        Ok(object)
+    }
+}
+
+fn read_twice() -> Error {
+    Error::usage("a pipe can be read only once").fix("save it to a file first")
+}
+
+struct Peek {
+    held: Arc<Mutex<Held>>,
+    position: usize,
+}
+
+impl Read for Peek {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let Held::Pipe(seen, rest) = &mut *self.held.lock().unwrap() else { return Err(read_twice().into()) };
+        let mut count = (&seen[self.position..]).read(buffer)?;
+        if count == 0 {
+            count = rest.read(buffer)?;
+            seen.extend(&buffer[..count]);
+        }
+        self.position += count;
+        Ok(count)
+    }
+}

@@ -1,0 +1,20 @@
+//! Where bytes come from and go to.
+
+mod destination;
+mod file;
+mod listing;
+mod spool;
+
+pub use destination::{Destination, remove_unfinished_files};
+pub use file::{Location, Object, ReadAt, StoredFile};
+pub use listing::{Listing, list};
+pub use spool::Spool;
+
+/// Asks for a larger pipe, which means fewer switches between the programs at its ends.
+#[cfg(target_os = "linux")]
+fn widen_pipe(pipe: impl std::os::fd::AsFd) {
+    let _ = rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20);
+}
+
+#[cfg(not(target_os = "linux"))]
+fn widen_pipe<T>(_: T) {}

@@ -1,0 +1,239 @@
+//! How values are spelt in text output.
+
+use mapjoin_scan::{Buffer, Bump, Cell, Quoting, Syntax, unquote};
+use mapjoin_values::{Error, Meaning, Result, Type, map_cells, quoted};
+use serde::{Deserialize, Serialize};
+
+use crate::spec::DELIMITER_NAMES;
+
+/// Which unquoted cells are NULL. `\N` always is.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Nulls {
+    /// Empty cells too.
+    Empty,
+    /// No others, as in Hive.
+    Marked,
+    /// Empty cells and this word.
+    Word(String),
+}
+
+impl Nulls {
+    /// What NULL is written as.
+    pub(crate) fn text(&self) -> &str {
+        match self {
+            Self::Empty => "",
+            Self::Marked => "\\N",
+            Self::Word(word) => word,
+        }
+    }
+
+    pub(crate) fn from_option(word: &str) -> Self {
+        if word.is_empty() { Self::Empty } else { Self::Word(word.into()) }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Dialect {
+    pub syntax: Syntax,
+    pub nulls: Nulls,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Style {
+    Delimited(Dialect),
+    Json,
+}
+
+impl Dialect {
+    /// The usual quoting and NULL for a delimiter.
+    pub fn new(delimiter: &str) -> Self {
+        let quoting = if matches!(delimiter, "\t" | " " | "\x01") { Quoting::Lenient } else { Quoting::Strict };
+        let nulls = if delimiter == "\x01" { Nulls::Marked } else { Nulls::Empty };
+        Self { syntax: Syntax { delimiter: delimiter.into(), quoting, line_end: b'\n' }, nulls }
+    }
+
+    /// Such as `comma-separated`.
+    pub fn describe(&self) -> String {
+        let delimiter = &self.syntax.delimiter;
+        let name = DELIMITER_NAMES.iter().find(|(_, value)| value == delimiter).map(|(name, _)| name.to_string());
+        format!("{}-separated", name.unwrap_or_else(|| quoted(delimiter)))
+    }
+
+    /// The values of cells as they stand in a file. Without `has_quotes`, none is taken for quoted.
+    #[inline]
+    pub(crate) fn read<'a>(
+        &self,
+        raw: impl ExactSizeIterator<Item = Cell<'a>>,
+        has_quotes: bool,
+        scratch: &'a Bump,
+    ) -> &'a [Cell<'a>] {
+        let empty_is_null = self.nulls != Nulls::Marked;
+        let cells = scratch.alloc_slice_fill_iter(
+            raw.map(|cell| if (cell.is_empty() & empty_is_null) | is_null_mark(cell) { Cell::null() } else { cell }),
+        );
+        if let Nulls::Word(word) = &self.nulls {
+            cells.iter_mut().filter(|cell| cell.bytes() == word.as_bytes()).for_each(|cell| *cell = Cell::null());
+        }
+        if has_quotes && self.syntax.quoting != Quoting::Off {
+            for cell in &mut *cells {
+                if let Some(value) = unquote(*cell, scratch) {
+                    *cell = if value.is_empty() && empty_is_null { Cell::null() } else { value };
+                }
+            }
+        }
+        cells
+    }
+
+    /// Whether cells can be copied into `output` just as they stand.
+    pub(crate) fn suits(&self, output: &Self, has_quotes: bool) -> bool {
+        let (ours, theirs) = (&self.syntax, &output.syntax);
+        let same_quoting = ours.quoting == theirs.quoting || (ours.quoting != Quoting::Off && !has_quotes);
+        same_quoting && ours.delimiter == theirs.delimiter && ours.line_end == b'\n' && self.nulls == output.nulls
+    }
+
+    /// Cells as they stand in a file, for `output`, changed no more than they must be.
+    pub(crate) fn respell<'a>(
+        &self,
+        raw: &'a [Cell<'a>],
+        has_quotes: bool,
+        output: &Self,
+        scratch: &'a Bump,
+    ) -> Result<&'a [Cell<'a>]> {
+        if self.suits(output, has_quotes) {
+            return Ok(raw);
+        }
+        let spelled = output.spell(self.read(raw.iter().copied(), has_quotes, scratch), scratch)?;
+        if self.nulls == output.nulls {
+            spelled.iter_mut().zip(raw).filter(|(_, raw)| is_null_mark(**raw)).for_each(|(cell, raw)| *cell = *raw);
+        }
+        Ok(spelled)
+    }
+
+    /// Quotes the cells that need it, and spells NULL.
+    fn spell<'a>(&self, cells: &[Cell<'a>], scratch: &'a Bump) -> Result<&'a mut [Cell<'a>]> {
+        let null = Cell::copied(self.nulls.text().as_bytes(), scratch);
+        let delimiter = self.syntax.delimiter.as_bytes();
+        let spelled = scratch.alloc_slice_copy(cells);
+        let mut text = Buffer::default();
+        for (row, cell) in spelled.iter_mut().enumerate() {
+            if cell.is_null() {
+                *cell = null;
+            } else if (cell.contains_any([delimiter[0], b'"', b'\n', b'\r'])
+                || is_null_mark(*cell)
+                || (!null.is_empty() && *cell == null))
+                && self.needs_quotes(*cell).map_err(|error| error.in_row(row))?
+            {
+                text.clear();
+                text.push(b'"');
+                for part in cell.bytes().split_inclusive(|&byte| byte == b'"') {
+                    text.extend(part);
+                    text.extend(if part.ends_with(b"\"") { b"\"" } else { b"" });
+                }
+                text.push(b'"');
+                *cell = Cell::copied(&text, scratch);
+            }
+        }
+        Ok(spelled)
+    }
+
+    fn needs_quotes(&self, cell: Cell) -> Result<bool> {
+        let (bytes, delimiter) = (cell.bytes(), self.syntax.delimiter.as_bytes());
+        // A cell that ends with the start of a long delimiter would shift it.
+        let breaks_row = match *delimiter {
+            [byte] => cell.contains_any([byte, byte, b'\n', b'\r']),
+            _ => {
+                cell.contains_any([b'\n', b'\n', b'\r', b'\r'])
+                    || memchr::memmem::find(bytes, delimiter).is_some()
+                    || (1..delimiter.len()).any(|len| bytes.ends_with(&delimiter[..len]))
+            }
+        };
+        let reads_as_null = is_null_mark(cell) || bytes == self.nulls.text().as_bytes();
+        match self.syntax.quoting {
+            Quoting::Strict => Ok(breaks_row || reads_as_null || bytes.contains(&b'"')),
+            Quoting::Lenient => Ok(breaks_row || reads_as_null || bytes.starts_with(b"\"")),
+            Quoting::Off if breaks_row => {
+                let cause = format!("{} holds a delimiter or a line end, and the output has no quoting", quoted(bytes));
+                Err(Error::data(cause).fix("write a format that has, such as --to csv or --to parquet"))
+            }
+            Quoting::Off => Ok(false),
+        }
+    }
+}
+
+#[inline(always)]
+fn is_null_mark(cell: Cell) -> bool {
+    (cell.len() == 2) & (cell.window(0) == *b"\\N")
+}
+
+impl Style {
+    pub fn spell<'a>(&self, cells: &[Cell<'a>], meaning: &Meaning, scratch: &'a Bump) -> Result<&'a [Cell<'a>]> {
+        if let Self::Delimited(dialect) = self {
+            return Ok(dialect.spell(cells, scratch)?);
+        }
+        let nested = meaning.stored.as_ref().is_some_and(|stored| stored.is_nested());
+        let bare = |cell: Cell| match meaning.ty {
+            Type::Bool => matches!(cell.bytes(), b"true" | b"false"),
+            ty if ty.is_numeric() => is_json_number(cell),
+            _ => nested,
+        };
+        let spelled = map_cells(cells, scratch, |_, cell, out| {
+            if bare(cell) {
+                return Ok(Some(cell));
+            }
+            write_json_string(cell, out);
+            Ok(None)
+        })?;
+        let null = Cell::copied(b"null", scratch);
+        Ok(scratch.alloc_slice_fill_iter(spelled.iter().map(|&cell| if cell.is_null() { null } else { cell })))
+    }
+
+    /// What stands between two cells.
+    pub fn separator(&self) -> &str {
+        match self {
+            Self::Delimited(dialect) => &dialect.syntax.delimiter,
+            Self::Json => ",",
+        }
+    }
+
+    /// What stands before a column's cell.
+    pub fn label(&self, name: &str) -> String {
+        match self {
+            Self::Delimited(_) => String::new(),
+            Self::Json => format!("{}:", serde_json::Value::from(name)),
+        }
+    }
+
+    /// What stands before and after a row.
+    pub fn brackets(&self) -> (&'static str, &'static str) {
+        match self {
+            Self::Delimited(_) => ("", "\n"),
+            Self::Json => ("{", "}\n"),
+        }
+    }
+
+    /// Named cells, spelt and joined, for text that is known before the run.
+    pub fn join<'a>(&self, cells: impl IntoIterator<Item = (&'a str, Option<&'a str>)>) -> Result<String> {
+        let scratch = Bump::new();
+        let spell = |(name, text): (&str, Option<&str>)| {
+            let cell = text.map_or(Cell::null(), |text| Cell::copied(text.as_bytes(), &scratch));
+            Ok(format!("{}{}", self.label(name), self.spell(&[cell], &Type::Text.into(), &scratch)?[0]))
+        };
+        Ok(cells.into_iter().map(spell).collect::<Result<Vec<_>>>()?.join(self.separator()))
+    }
+}
+
+fn is_json_number(cell: Cell) -> bool {
+    mapjoin_values::number::is_canonical_integer(cell)
+        || (matches!(cell.bytes(), [b'-' | b'0'..=b'9', ..])
+            && serde_json::from_slice::<serde::de::IgnoredAny>(cell.bytes()).is_ok())
+}
+
+fn write_json_string(cell: Cell, out: &mut Buffer) {
+    if cell.bytes().iter().fold(false, |special, &byte| special | (byte < 0x20) | (byte == b'"') | (byte == b'\\')) {
+        serde_json::to_writer(out, &String::from_utf8_lossy(cell.bytes())).expect("writing to memory");
+    } else {
+        out.push(b'"');
+        out.push_cell(cell);
+        out.push(b'"');
+    }
+}
