@@ -1,0 +1,139 @@
+//! `AND`, `OR`, `CASE` and comparisons.
+
+use std::cmp::Ordering;
+
+use arrow_arith::boolean::{and_kleene, or_kleene};
+use arrow_array::cast::AsArray;
+use arrow_array::types::Float64Type;
+use arrow_array::{ArrayRef, BooleanArray};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use arrow_ord::cmp;
+use mapjoin_plan::{Compared, Comparison};
+use mapjoin_scan::Cell;
+use mapjoin_values::order::Comparer;
+use mapjoin_values::{Result, Value};
+
+use super::numbers::same_scale;
+use crate::batch::{Batch, truths};
+use crate::program::NodeId;
+
+impl<'a> Batch<'a> {
+    pub(super) fn connect(&self, arguments: &[NodeId], and: bool) -> Result<BooleanArray> {
+        let mut result = self.array(arguments[0])?.as_boolean().clone();
+        for &argument in &arguments[1..] {
+            let decided = if and { truths(&arrow_arith::boolean::not(&result)?) } else { truths(&result) };
+            let next = self.value_where(argument, &!&decided)?.into_array()?;
+            result = if and { and_kleene(&result, next.as_boolean())? } else { or_kleene(&result, next.as_boolean())? };
+        }
+        Ok(result)
+    }
+
+    pub(super) fn case(&self, arguments: &[NodeId]) -> Result<Value<'a>> {
+        let (mut open, mut branches) = (BooleanBuffer::new_set(self.len()), Vec::new());
+        for pair in arguments.chunks(2) {
+            let chosen = match *pair {
+                [condition, _] => &truths(self.value_where(condition, &open)?.into_array()?.as_boolean()) & &open,
+                _ => open.clone(),
+            };
+            open = &open & &!&chosen;
+            branches.push((self.value_where(pair[pair.len() - 1], &chosen)?, chosen));
+        }
+        self.choose(branches)
+    }
+
+    pub(super) fn coalesce(&self, arguments: &[NodeId]) -> Result<Value<'a>> {
+        let (mut open, mut branches) = (BooleanBuffer::new_set(self.len()), Vec::new());
+        for &argument in arguments {
+            let value = self.value_where(argument, &open)?;
+            let chosen = value.validity().map_or(open.clone(), |validity| &open & validity.inner());
+            open = &open & &!&chosen;
+            branches.push((value, chosen));
+        }
+        self.choose(branches)
+    }
+
+    /// Takes each value where it is chosen. Rows that none is chosen for must be NULL in the first.
+    fn choose(&self, branches: Vec<(Value<'a>, BooleanBuffer)>) -> Result<Value<'a>> {
+        if branches.iter().any(|(value, _)| matches!(value, Value::Text(_))) {
+            let result = self.scratch.alloc_slice_fill_copy(self.len(), Cell::null());
+            for (value, chosen) in branches {
+                let cells = value.cells(self.scratch)?;
+                chosen.set_indices().for_each(|row| result[row] = cells[row]);
+            }
+            return Ok(Value::Text(result));
+        }
+        let mut sources: Vec<(usize, usize)> = (0..self.len()).map(|row| (0, row)).collect();
+        for (branch, (_, chosen)) in branches.iter().enumerate().skip(1) {
+            chosen.set_indices().for_each(|row| sources[row].0 = branch);
+        }
+        let mut arrays = branches.into_iter().map(|(value, _)| value.into_array()).collect::<Result<Vec<_>>>()?;
+        same_scale(&mut arrays)?;
+        Ok(Value::Array(arrow_select::interleave::interleave(
+            &arrays.iter().map(|array| &**array).collect::<Vec<_>>(),
+            &sources,
+        )?))
+    }
+
+    pub(super) fn compare(&self, comparison: Comparison, how: &Compared, arguments: &[NodeId]) -> Result<BooleanArray> {
+        if matches!(how, Compared::Values(_)) {
+            return compare_values(comparison, [self.array(arguments[0])?, self.array(arguments[1])?]);
+        }
+        let (left, right) = (self.cells(arguments[0])?, self.cells(arguments[1])?);
+        let validity = |at: usize, cells: &[Cell]| {
+            Value::Text(
+                if self.scope.program.is_constant(arguments[at]) && cells.first().is_some_and(|cell| !cell.is_null()) {
+                    &[]
+                } else {
+                    cells
+                },
+            )
+            .validity()
+        };
+        let validity = NullBuffer::union(validity(0, left).as_ref(), validity(1, right).as_ref());
+        let holds = |order: Ordering| match comparison {
+            Comparison::Equal => order.is_eq(),
+            Comparison::NotEqual => order.is_ne(),
+            Comparison::Less => order.is_lt(),
+            Comparison::LessOrEqual => order.is_le(),
+            Comparison::Greater => order.is_gt(),
+            Comparison::GreaterOrEqual => order.is_ge(),
+        };
+        let bits = match (how, comparison) {
+            (Compared::Cells(spellings), _) => {
+                let (mut comparer, mut failure) = (Comparer::default(), None);
+                let bits = BooleanBuffer::collect_bool(left.len(), |row| {
+                    failure.is_none()
+                        && comparer
+                            .compare([left[row], right[row]], spellings)
+                            .map_err(|error| failure = Some(error.in_row(row)))
+                            .is_ok_and(holds)
+                });
+                failure.map_or(Ok(bits), Err)?
+            }
+            (_, Comparison::Equal | Comparison::NotEqual) => {
+                let equal = BooleanBuffer::collect_bool(left.len(), |row| left[row].equals_unpredictably(right[row]));
+                if comparison == Comparison::Equal { equal } else { !&equal }
+            }
+            _ => BooleanBuffer::collect_bool(left.len(), |row| holds(left[row].bytes().cmp(right[row].bytes()))),
+        };
+        Ok(BooleanArray::new(bits, validity))
+    }
+}
+
+fn compare_values(comparison: Comparison, mut sides: [ArrayRef; 2]) -> Result<BooleanArray> {
+    same_scale(&mut sides)?;
+    // Arrow puts -0.0 before 0.0, and adding zero removes the difference.
+    let [left, right] = sides.map(|side| match side.as_primitive_opt::<Float64Type>() {
+        Some(floats) => std::sync::Arc::new(floats.unary::<_, Float64Type>(|value| value + 0.0)),
+        None => side,
+    });
+    let kernel = match comparison {
+        Comparison::Equal => cmp::eq,
+        Comparison::NotEqual => cmp::neq,
+        Comparison::Less => cmp::lt,
+        Comparison::LessOrEqual => cmp::lt_eq,
+        Comparison::Greater => cmp::gt,
+        Comparison::GreaterOrEqual => cmp::gt_eq,
+    };
+    Ok(kernel(&left, &right)?)
+}

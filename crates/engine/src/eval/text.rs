@@ -1,0 +1,262 @@
+//! Text functions. Those that only take a part of a cell copy nothing.
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+use arrow_array::{BooleanArray, Datum, Int64Array, Scalar};
+use arrow_buffer::{BooleanBuffer, NullBuffer};
+use mapjoin_formats::limits::ROW_BYTES;
+use mapjoin_plan::TextFunction as F;
+use mapjoin_scan::{Buffer, Cell};
+use mapjoin_values::{Error, Result, Value, is_valid, map_cells};
+use memchr::memmem;
+
+use crate::batch::Batch;
+use crate::program::Call;
+
+#[inline]
+fn is_short_ascii(cell: Cell) -> bool {
+    cell.len() <= 16 && cell.head() & u128::from_ne_bytes([0x80; 16]) == 0
+}
+
+#[inline]
+fn length(cell: Cell) -> i64 {
+    (if is_short_ascii(cell) { cell.len() } else { cell.bytes().iter().filter(|&&byte| byte as i8 >= -0x40).count() })
+        as i64
+}
+
+/// Where the character after the first `count` starts.
+#[inline]
+fn offset(cell: Cell, count: i64) -> usize {
+    let count = count.clamp(0, cell.len() as i64) as usize;
+    if is_short_ascii(cell.slice(0, count)) {
+        return count;
+    }
+    cell.bytes()
+        .iter()
+        .enumerate()
+        .filter(|(_, byte)| **byte as i8 >= -0x40)
+        .nth(count)
+        .map_or(cell.len(), |(at, _)| at)
+}
+
+/// The characters from `start` up to `end`, counting from 0.
+#[inline]
+fn characters(cell: Cell, start: i64, end: i64) -> Cell {
+    cell.slice(offset(cell, start), offset(cell, end.max(start)))
+}
+
+fn text(cell: Cell<'_>) -> &str {
+    cell.text().unwrap_or_default()
+}
+
+fn push_chars(out: &mut Buffer, chars: impl Iterator<Item = char>) {
+    chars.for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
+}
+
+fn check_size(bytes: usize) -> Result<()> {
+    if bytes <= ROW_BYTES {
+        Ok(())
+    } else {
+        Err(Error::data("a text function's results are longer than the limit of 256 MB"))
+    }
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn text_function(&self, function: &F, call: &Call) -> Result<Value<'a>> {
+        let (arguments, len, scratch) = (&call.arguments[..], self.len(), self.scratch);
+        if let F::Like { ignore_case } = *function {
+            let (values, patterns) = (Value::Text(self.cells(arguments[0])?).into_array()?, self.cells(arguments[1])?);
+            let is_constant = self.scope.program.is_constant(arguments[1]) && len > 0;
+            let patterns = Value::Text(if is_constant { &patterns[..1] } else { patterns }).into_array()?;
+            let patterns: Box<dyn Datum> =
+                if is_constant { Box::new(Scalar::new(patterns)) } else { Box::new(patterns) };
+            let like = if ignore_case { arrow_string::like::ilike } else { arrow_string::like::like };
+            return Ok(Value::array(like(&values, &*patterns)?));
+        }
+        let is_number = |position: usize| match function {
+            F::Substring | F::Left | F::Right | F::Repeat => position > 0,
+            F::Pad { .. } => position == 1,
+            F::SplitPart | F::SubstringIndex => position == 2,
+            _ => false,
+        };
+        let (mut texts, mut numbers, mut validity) = (Vec::new(), Vec::new(), None);
+        for (position, &argument) in arguments.iter().enumerate() {
+            let value = if is_number(position) { self.value(argument)? } else { Value::Text(self.cells(argument)?) };
+            if position == 0 || *function != F::ConcatWith {
+                validity = NullBuffer::union(validity.as_ref(), value.validity().as_ref());
+            }
+            match value {
+                Value::Text(cells) => texts.push(cells),
+                Value::Array(array) => numbers.push(array.as_primitive::<Int64Type>().values().clone()),
+            }
+        }
+        let subject = match &validity {
+            None => texts[0],
+            Some(_) => scratch.alloc_slice_fill_with(len, |row| {
+                if is_valid(validity.as_ref(), row) { texts[0][row] } else { Cell::null() }
+            }),
+        };
+        let integers = |work: &dyn Fn(usize, Cell) -> i64| {
+            Ok(Value::array(Int64Array::new(
+                subject.iter().enumerate().map(|(row, &cell)| work(row, cell)).collect(),
+                validity.clone(),
+            )))
+        };
+        let test = |work: &dyn Fn(usize, &[u8]) -> bool| {
+            Ok(Value::array(BooleanArray::new(
+                BooleanBuffer::collect_bool(len, |row| work(row, subject[row].bytes())),
+                validity.clone(),
+            )))
+        };
+        let write = |work: &mut dyn FnMut(usize, Cell<'a>, &mut Buffer) -> Result<()>| {
+            map_cells(subject, scratch, |row, cell, out| {
+                work(row, cell, out).and_then(|()| check_size(out.len())).map(|()| None)
+            })
+            .map(Value::Text)
+        };
+        macro_rules! narrow {
+            (|$row:pat_param, $cell:ident| $part:expr) => {
+                Ok(Value::Text(scratch.alloc_slice_fill_iter(
+                    subject.iter().enumerate().map(|($row, &$cell)| if $cell.is_null() { $cell } else { $part }),
+                )))
+            };
+        }
+        let regex = || call.regex.as_ref().expect("compiled with the program");
+        match function {
+            F::Length => integers(&|_, cell| length(cell)),
+            F::OctetLength => integers(&|_, cell| cell.len() as i64),
+            F::CodePoint => integers(&|_, cell| text(cell).chars().next().map_or(0, |c| c as i64)),
+            F::Position => integers(&|row, cell| {
+                memmem::find(cell.bytes(), texts[1][row].bytes()).map_or(0, |at| 1 + length(cell.slice(0, at)))
+            }),
+            F::StartsWith => test(&|row, bytes| bytes.starts_with(texts[1][row].bytes())),
+            F::EndsWith => test(&|row, bytes| bytes.ends_with(texts[1][row].bytes())),
+            F::RegexMatch(_) => test(&|_, bytes| regex().is_match(bytes)),
+            F::Substring => narrow!(|row, cell| {
+                let start = numbers[0][row];
+                let start = if start < 0 { length(cell).saturating_add(start) } else { start.max(1) - 1 };
+                characters(cell, start, numbers.get(1).map_or(i64::MAX, |lengths| start.saturating_add(lengths[row])))
+            }),
+            F::Left => narrow!(|row, cell| characters(
+                cell,
+                0,
+                if numbers[0][row] < 0 { length(cell) + numbers[0][row] } else { numbers[0][row] }
+            )),
+            F::Right => narrow!(|row, cell| characters(
+                cell,
+                if numbers[0][row] < 0 { numbers[0][row].saturating_neg() } else { length(cell) - numbers[0][row] },
+                i64::MAX
+            )),
+            F::Trim { start, end } => narrow!(|row, cell| {
+                let (mut kept, is_padding) =
+                    (text(cell), |c: char| texts.get(1).map_or(c.is_whitespace(), |set| text(set[row]).contains(c)));
+                kept = if *start { kept.trim_start_matches(is_padding) } else { kept };
+                cell.narrow(if *end { kept.trim_end_matches(is_padding) } else { kept }.as_bytes())
+            }),
+            F::SplitPart => narrow!(|row, cell| {
+                let (whole, mark, number) = (text(cell), text(texts[1][row]), numbers[0][row]);
+                let skipped = (number.unsigned_abs() as usize).wrapping_sub(1);
+                let part = match number {
+                    _ if mark.is_empty() => Some(whole).filter(|_| skipped == 0),
+                    1.. => whole.split(mark).nth(skipped),
+                    _ => whole.rsplit(mark).nth(skipped),
+                };
+                cell.narrow(part.unwrap_or_default().as_bytes())
+            }),
+            F::SubstringIndex => narrow!(|row, cell| {
+                let (whole, mark, number) = (text(cell), text(texts[1][row]), numbers[0][row]);
+                let skipped = (number.unsigned_abs() as usize).wrapping_sub(1);
+                match number {
+                    _ if number == 0 || mark.is_empty() => Cell::empty(),
+                    1.. => whole.match_indices(mark).nth(skipped).map_or(cell, |(at, _)| cell.slice(0, at)),
+                    _ => whole
+                        .rmatch_indices(mark)
+                        .nth(skipped)
+                        .map_or(cell, |(at, _)| cell.slice(at + mark.len(), cell.len())),
+                }
+            }),
+            F::RegexExtract(_, group) => {
+                let mut places = regex().capture_locations();
+                narrow!(|_, cell| regex()
+                    .captures_read(&mut places, cell.bytes())
+                    .and(places.get(*group))
+                    .map_or(Cell::empty(), |(start, end)| cell.slice(start, end)))
+            }
+            F::Lower | F::Upper => write(&mut |_, cell, out| {
+                let (start, lower) = (out.len(), *function == F::Lower);
+                if is_short_ascii(cell) || cell.bytes().is_ascii() {
+                    out.push_cell(cell);
+                    if lower { out[start..].make_ascii_lowercase() } else { out[start..].make_ascii_uppercase() }
+                } else {
+                    out.extend(if lower { text(cell).to_lowercase() } else { text(cell).to_uppercase() }.as_bytes());
+                }
+                Ok(())
+            }),
+            F::InitCap => write(&mut |_, cell, out| {
+                for word in text(cell).split_inclusive(char::is_whitespace) {
+                    push_chars(
+                        out,
+                        word.chars()
+                            .take(1)
+                            .flat_map(char::to_uppercase)
+                            .chain(word.chars().skip(1).flat_map(char::to_lowercase)),
+                    );
+                }
+                Ok(())
+            }),
+            F::Reverse => write(&mut |_, cell, out| Ok(()).map(|()| push_chars(out, text(cell).chars().rev()))),
+            F::Concat => {
+                write(&mut |row, _, out| Ok(()).map(|()| texts.iter().for_each(|part| out.push_cell(part[row]))))
+            }
+            F::ConcatWith => write(&mut |row, separator, out| {
+                for (position, part) in
+                    texts[1..].iter().map(|part| part[row]).filter(|part| !part.is_null()).enumerate()
+                {
+                    out.push_cell(if position == 0 { Cell::empty() } else { separator });
+                    out.push_cell(part);
+                }
+                Ok(())
+            }),
+            F::Replace => write(&mut |row, cell, out| {
+                let (old, new, mut copied) = (texts[1][row], texts[2][row], 0);
+                for at in text(cell).match_indices(text(old)).map(|(at, _)| at).take_while(|_| !old.is_empty()) {
+                    out.push_cell(cell.slice(copied, at));
+                    out.push_cell(new);
+                    copied = at + old.len();
+                    check_size(out.len())?;
+                }
+                out.push_cell(cell.slice(copied, cell.len()));
+                Ok(())
+            }),
+            F::Translate => write(&mut |row, cell, out| {
+                let swap = |c| {
+                    text(texts[1][row])
+                        .chars()
+                        .position(|old| old == c)
+                        .map_or(Some(c), |at| text(texts[2][row]).chars().nth(at))
+                };
+                push_chars(out, text(cell).chars().filter_map(swap));
+                Ok(())
+            }),
+            F::Repeat => write(&mut |row, cell, out| {
+                let times = if cell.is_empty() { 0 } else { numbers[0][row].max(0) as usize };
+                check_size(times.saturating_mul(cell.len())).map(|()| (0..times).for_each(|_| out.push_cell(cell)))
+            }),
+            F::Pad { start } => write(&mut |row, cell, out| {
+                let (kept, missing) = (
+                    characters(cell, 0, numbers[0][row]),
+                    numbers[0][row].saturating_sub(length(cell)).max(0) as usize,
+                );
+                check_size(missing)?;
+                out.push_cell(if *start { Cell::empty() } else { kept });
+                push_chars(out, text(texts[1][row]).chars().cycle().take(missing));
+                out.push_cell(if *start { kept } else { Cell::empty() });
+                Ok(())
+            }),
+            F::RegexReplace { replacement, .. } => write(&mut |_, cell, out| {
+                Ok(()).map(|()| out.extend(&regex().replace_all(cell.bytes(), replacement.as_bytes())))
+            }),
+            F::Like { .. } => unreachable!("dealt with above"),
+        }
+    }
+}

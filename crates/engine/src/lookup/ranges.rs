@@ -1,0 +1,247 @@
+//! As-of and range lookups: each key's rows sorted by their low bound, and searched by bisection.
+//!
+//! Bounds and points are order keys. Their first 16 bytes sit in arrays, which decides all but the rarest
+//! comparisons; the rest are read from the records.
+
+use std::cmp::Ordering;
+
+use mapjoin_plan::{Duplicates, RangeKind};
+use mapjoin_scan::{Buffer, Cell, Fields, prefetch};
+use mapjoin_table::{Entry, Found, Hasher, Keep, Records, Table};
+use mapjoin_values::{Error, Result};
+use rayon::prelude::*;
+
+/// How many highs one node of the tree of maxima covers.
+const FAN: usize = 16;
+/// Searches that run side by side, so that their cache misses overlap.
+const LANES: usize = 32;
+/// Every this many lows are also kept in a small array that stays in the cache.
+const SUMMARY: usize = 16;
+
+pub(super) struct Ranges {
+    kind: RangeKind,
+    duplicates: Duplicates,
+    /// Each key, with the positions that its rows start and end at.
+    keys: Table,
+    lows: Vec<u128>,
+    summary: Vec<u128>,
+    entries: Vec<Entry>,
+    /// The highs, then the maximum of each [`FAN`] of those, and so on.
+    highs: Vec<Vec<u128>>,
+    /// Whether an earlier range of the same key reaches into this one.
+    reached: Vec<bool>,
+    overlap: bool,
+    /// Some bound is longer than its head.
+    long: bool,
+    ties: (usize, Option<Entry>),
+}
+
+#[inline(always)]
+fn head(key: Cell) -> u128 {
+    key.head().swap_bytes()
+}
+
+fn bound(records: Cell, entry: Entry, which: usize) -> Cell {
+    Fields::new(records, entry as usize).after(1 + which).field()
+}
+
+impl Ranges {
+    /// At most, while it is built.
+    pub const BYTES_PER_ROW: usize = 80;
+
+    pub fn new(table: &Table, kind: RangeKind, duplicates: Duplicates, hasher: Hasher, threads: usize) -> Result<Self> {
+        let (records, between) = (table.records().bytes(), kind == RangeKind::Between);
+        let (mut rows, mut long) = (Vec::with_capacity(table.records().count()), false);
+        for segment in table.records().segments() {
+            let (entries, keys): (Vec<Entry>, Vec<Cell>) = table.records().walk(segment).unzip();
+            let mut firsts = vec![Table::MISS; keys.len()];
+            table.probe(&keys, &mut firsts)?;
+            for (entry, first) in entries.into_iter().zip(firsts).filter(|(_, first)| *first != Table::MISS) {
+                let (low, high) = (bound(records, entry, 0), bound(records, entry, usize::from(between)));
+                if !low.is_null() && !high.is_null() && low.bytes() <= high.bytes() {
+                    long |= low.len().max(high.len()) > 16;
+                    rows.push((first, head(low), entry));
+                }
+            }
+        }
+        let by_low = |left: &(Entry, u128, Entry), right: &(Entry, u128, Entry)| {
+            let in_full = || {
+                if long {
+                    bound(records, left.2, 0).bytes().cmp(bound(records, right.2, 0).bytes())
+                } else {
+                    Ordering::Equal
+                }
+            };
+            (left.0, left.1).cmp(&(right.0, right.1)).then_with(in_full)
+        };
+        let order = |left: &_, right: &_| by_low(left, right).then(left.2.cmp(&right.2));
+        if threads > 1 {
+            rows.par_sort_unstable_by(order)
+        } else {
+            rows.sort_unstable_by(order)
+        }
+        let mut ties = (0, None);
+        if !between {
+            rows.dedup_by(|later, earlier| {
+                let tied = by_low(later, earlier).is_eq();
+                if tied {
+                    ties = (ties.0 + 1, ties.1.or(Some(later.2)));
+                    earlier.2 = if duplicates == Duplicates::First { earlier.2 } else { later.2 };
+                }
+                tied
+            });
+        }
+
+        let (mut keys, mut key_count, mut start) = (Buffer::default(), 0, 0);
+        let (mut highs, mut reached) = (vec![Vec::new()], Vec::new());
+        for group in rows.chunk_by(|left, right| left.0 == right.0) {
+            keys.push_field(Fields::new(records, group[0].0 as usize).field());
+            keys.push_bytes_field(bytemuck::bytes_of(&[start, start + group.len() as u64]));
+            (key_count, start) = (key_count + 1, start + group.len() as u64);
+            let mut farthest = None;
+            for &(_, low, entry) in group.iter().filter(|_| between) {
+                let high = head(bound(records, entry, 1));
+                highs[0].push(high);
+                reached.push(farthest >= Some(low));
+                farthest = farthest.max(Some(high));
+            }
+        }
+        let overlap = reached.contains(&true) || (between && long);
+        while let Some(level) = highs.last().filter(|level| overlap && level.len() > FAN) {
+            highs.push(level.chunks(FAN).filter_map(|node| node.iter().copied().max()).collect());
+        }
+        let keys = Table::build(Records::from_buffer(keys, key_count, 2), Keep::First, hasher, 1)?;
+        let (lows, entries): (Vec<u128>, _) = rows.iter().map(|&(_, low, entry)| (low, entry)).unzip();
+        let summary = lows.iter().step_by(SUMMARY).copied().collect();
+        Ok(Self { kind, duplicates, keys, lows, summary, entries, highs, reached, overlap, long, ties })
+    }
+
+    pub fn keys(&self) -> &Table {
+        &self.keys
+    }
+
+    /// Whether a point may lie in several ranges.
+    pub fn overlap(&self) -> bool {
+        self.overlap
+    }
+
+    pub fn repeats(&self) -> (usize, Option<Entry>) {
+        self.ties
+    }
+
+    pub fn memory(&self) -> usize {
+        self.keys.memory() + 25 * self.lows.len() + 18 * self.highs[0].len()
+    }
+
+    /// Turns each key's record into the last of its rows whose low is not past the point: an entry or,
+    /// if ranges overlap, a position.
+    pub fn locate(&self, records: Cell, points: &[Cell], found: &mut [Found]) -> Result<()> {
+        let strict = self.kind == RangeKind::AsOf { inclusive: false };
+        for (points, found) in points.chunks(LANES).zip(found.chunks_mut(LANES)) {
+            let (mut starts, mut ends, mut heads) = ([0; LANES], [0; LANES], [0; LANES]);
+            for (lane, (&point, &key)) in points
+                .iter()
+                .zip(&*found)
+                .enumerate()
+                .filter(|(_, (point, key))| !point.is_null() && **key != Table::MISS)
+            {
+                let span = Fields::new(self.keys.records().bytes(), key as usize).after(1).field().head();
+                (starts[lane], ends[lane], heads[lane]) = (span as u64 as usize, (span >> 64) as usize, head(point));
+            }
+            let mut marks = starts.map(|start| start.div_ceil(SUMMARY));
+            bisect(&self.summary, &mut marks, ends.map(|end| end.div_ceil(SUMMARY)), &heads);
+            let mut after: [usize; LANES] =
+                std::array::from_fn(|lane| (marks[lane].saturating_sub(1) * SUMMARY).max(starts[lane]));
+            bisect(&self.lows, &mut after, std::array::from_fn(|lane| (marks[lane] * SUMMARY).min(ends[lane])), &heads);
+            for &after in &after {
+                prefetch(&self.entries, after.wrapping_sub(1));
+                prefetch(&self.highs[0], after.wrapping_sub(1));
+            }
+            for (lane, (point, found)) in points.iter().zip(found).enumerate() {
+                let (start, mut after) = (starts[lane], after[lane]);
+                if (strict || self.long) && after > start && self.lows[after - 1] == heads[lane] {
+                    let fits = |&entry: &Entry| {
+                        bound(records, entry, 0).bytes().cmp(point.bytes()).then(strict.cmp(&true)).is_lt()
+                    };
+                    after = start + self.entries[start..after].partition_point(fits);
+                }
+                *found = match self.kind {
+                    _ if after == start => Table::MISS,
+                    RangeKind::Between if self.overlap => after as Found - 1,
+                    RangeKind::Between if self.highs[0][after - 1] < heads[lane] => Table::MISS,
+                    _ => self.entries[after - 1],
+                };
+                prefetch(records.bytes(), if self.overlap || *found == Table::MISS { 0 } else { *found as usize + 32 });
+            }
+        }
+        Ok(())
+    }
+
+    /// The rows whose range holds the point, in the lookup's order. `last` is from [`Self::locate`].
+    pub fn enclosing<'a>(
+        &self,
+        records: Cell,
+        last: Found,
+        point: Cell,
+        room: &'a mut Vec<Entry>,
+    ) -> Result<&'a [Entry]> {
+        room.clear();
+        let (mut at, head) = (Some(last as usize).filter(|_| last != Table::MISS), head(point));
+        let key = |position: usize| Fields::new(records, self.entries[position] as usize).field();
+        while let Some(position) = at {
+            let entry = self.entries[position];
+            if self.highs[0][position] >= head && !(self.long && bound(records, entry, 1).bytes() < point.bytes()) {
+                room.push(entry);
+            }
+            at = self.reached[position].then(|| self.last_reaching(position, head)).flatten();
+            at =
+                at.filter(|&earlier| self.keys.keys() == 1 || earlier + 1 == position || key(earlier) == key(position));
+        }
+        room.sort_unstable();
+        Ok(match self.duplicates {
+            Duplicates::Error if room.len() > 1 => {
+                return Err(
+                    Error::data("several ranges hold this row's value").fix("keep one with --duplicates first or last")
+                );
+            }
+            Duplicates::First => &room[..room.len().min(1)],
+            Duplicates::Last => &room[room.len().saturating_sub(1)..],
+            _ => room,
+        })
+    }
+
+    /// The last position before `before` whose high is at least `point`.
+    fn last_reaching(&self, mut before: usize, point: u128) -> Option<usize> {
+        let last_in = |level: usize, start: usize, end: usize| {
+            self.highs[level][start..end].iter().rposition(|&high| high >= point).map(|at| start + at)
+        };
+        let mut level = 0;
+        let mut node = loop {
+            let is_top = level + 1 == self.highs.len();
+            match last_in(level, if is_top { 0 } else { before / FAN * FAN }, before) {
+                Some(node) => break node,
+                None if is_top => return None,
+                None => (level, before) = (level + 1, before / FAN),
+            }
+        };
+        for level in (0..level).rev() {
+            node = last_in(level, node * FAN, (node + 1) * FAN)?;
+        }
+        Some(node)
+    }
+}
+
+/// Moves each lane's start past the items of `items[start..end]` that are at most its target.
+#[inline(always)]
+fn bisect(items: &[u128], starts: &mut [usize; LANES], ends: [usize; LANES], targets: &[u128; LANES]) {
+    let mut lens: [usize; LANES] = std::array::from_fn(|lane| ends[lane].saturating_sub(starts[lane]));
+    let longest = lens.iter().copied().max().unwrap_or(0);
+    for _ in 0..usize::BITS - longest.leading_zeros() {
+        for lane in 0..LANES {
+            let (start, len) = (starts[lane], lens[lane]);
+            let passed = (len > 0) & (items[(start + len / 2).min(items.len() - 1)] <= targets[lane]);
+            starts[lane] = std::hint::select_unpredictable(passed, start + len / 2 + 1, start);
+            lens[lane] = len.saturating_sub(usize::from(passed)) / 2;
+        }
+    }
+}

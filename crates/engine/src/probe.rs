@@ -1,0 +1,239 @@
+//! The join operator: one probe loop for every kind.
+//!
+//! ```text
+//!  keys ─► table ─► found ─┬─ at most one candidate a row, no condition ─► the batch, less some rows
+//!                          └─ otherwise ─► pairs, a batch at a time ─► condition ─► new batches
+//! ```
+//!
+//! The kinds differ only in which rows leave: matched ones (each pair, or once), unmatched ones, and afterwards
+//! the lookup's unmatched rows, its tail.
+
+use std::sync::Mutex;
+
+use mapjoin_plan::{JoinKind, Probe};
+use mapjoin_scan::{Buffer, Bump, Cell};
+use mapjoin_table::{Entry, Table};
+use mapjoin_values::Result;
+
+use crate::batch::{BATCH_ROWS, Batch, gather, positions_where};
+use crate::lookup::{Bits, Lookup};
+use crate::misses::{self, Sampler, Tally};
+use crate::pass::Purpose;
+use crate::prepare::Prepared;
+use crate::program::ProbeNodes;
+use crate::write::{RowWorker, RowWriter};
+
+pub(crate) struct Join<'p> {
+    prepared: &'p Prepared<'p>,
+    probe: &'p Probe,
+    nodes: &'p ProbeNodes,
+    pub lookup: &'p Lookup<'p>,
+    /// The lookup's rows that have matched, if the others are wanted.
+    matched: Option<Bits>,
+    unmatched: Option<RowWriter<'p>>,
+    /// `None` if no one is told.
+    tally: Option<Mutex<Tally>>,
+}
+
+pub(crate) struct JoinWorker<'p> {
+    join: &'p Join<'p>,
+    unmatched: Option<RowWorker<'p>>,
+    /// The last row written as unmatched, which an earlier join may have repeated.
+    last_unmatched: Option<(usize, u32)>,
+    sampler: Sampler,
+    probed: u64,
+    matched: u64,
+}
+
+impl<'p> Join<'p> {
+    pub fn new(prepared: &'p Prepared<'p>, probe: &'p Probe, nodes: &'p ProbeNodes, purpose: Purpose) -> Result<Self> {
+        let (lookup, counts) = (&prepared.lookups[nodes.position], purpose != Purpose::Rehearsal);
+        let unmatched =
+            probe.unmatched.as_ref().filter(|_| counts).map(|(write, _)| RowWriter::new(prepared.run, write, 1 << 20));
+        let (matched, tally) =
+            (probe.kind.has_tail().then(|| lookup.row_bits()), probe.about.as_ref().filter(|_| counts));
+        Ok(Self {
+            prepared,
+            probe,
+            nodes,
+            lookup,
+            matched,
+            unmatched: unmatched.transpose()?,
+            tally: tally.map(|_| Mutex::default()),
+        })
+    }
+
+    pub fn position(&self) -> usize {
+        self.nodes.position
+    }
+
+    pub fn has_tail(&self) -> bool {
+        self.matched.is_some()
+    }
+
+    pub fn worker(&'p self) -> JoinWorker<'p> {
+        let (unmatched, sampler) =
+            (self.unmatched.as_ref().map(RowWriter::worker), Sampler::new(self.prepared.run.hasher));
+        JoinWorker { join: self, unmatched, last_unmatched: None, sampler, probed: 0, matched: 0 }
+    }
+
+    pub fn unmatched_entries<'b>(&'b self, segment: usize, buffer: &'b mut Buffer) -> Result<(Cell<'b>, Vec<Entry>)> {
+        self.lookup.entries_not_in(self.matched.as_ref().expect("a join with a tail"), segment, buffer)
+    }
+
+    /// `cut_short` says that a limit stopped the stream.
+    pub fn finish(self, cut_short: bool) -> Result<()> {
+        self.unmatched.map(RowWriter::finish).transpose()?;
+        let Some(tally) = self.tally else { return Ok(()) };
+        misses::report(self.prepared.run, self.probe, self.lookup, tally.into_inner().unwrap(), cut_short)
+    }
+}
+
+impl JoinWorker<'_> {
+    pub fn push(&mut self, chunk: u64, mut batch: Batch, next: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
+        let (Join { probe, nodes, lookup, .. }, len, scratch) = (self.join, batch.len(), batch.scratch);
+        let view = &batch.scope.lookups[nodes.position];
+        let keys = lookup.shape.encode(&batch.all_cells(&nodes.keys)?, len, scratch);
+        let found = scratch.alloc_slice_fill_copy(len, Table::MISS);
+        view.probe(keys, found)?;
+        let misses = found.iter().filter(|&&found| found == Table::MISS).count();
+        let missed = |found: &[Entry]| positions_where(len, scratch, |row| found[row] == Table::MISS);
+        let mut unmatched = if misses == 0 { &[][..] } else { missed(found) };
+        if self.join.tally.is_some() {
+            self.sampler.see(chunk, keys, unmatched);
+        }
+        let points = nodes.point.map(|point| batch.cells(point)).transpose()?;
+        if let Some(points) = points {
+            view.locate(points, found)?;
+            unmatched = missed(found);
+        }
+        self.probed += len as u64;
+        if nodes.condition.is_some() || view.has_several() {
+            let matched = self.pair_up(chunk, &batch, found, points, next)?;
+            return self.set_aside(chunk, &batch, positions_where(len, scratch, |row| !matched[row]));
+        }
+        self.set_aside(chunk, &batch, unmatched)?;
+        if let Some(matched) = &self.join.matched {
+            found.iter().filter(|&&entry| entry != Table::MISS).for_each(|&entry| matched.set(view.row_id(entry)));
+        }
+        batch.entries.push(if matches!(probe.kind, JoinKind::Semi | JoinKind::Anti) { &[] } else { found });
+        next(match probe.kind {
+            JoinKind::Anti => batch.keep(unmatched),
+            kind if kind.keeps_unmatched_rows() || unmatched.is_empty() => batch,
+            _ => batch.keep(positions_where(len, scratch, |row| found[row] != Table::MISS)),
+        })
+    }
+
+    /// Returns which rows matched.
+    fn pair_up(
+        &mut self,
+        chunk: u64,
+        batch: &Batch,
+        found: &[Entry],
+        points: Option<&[Cell]>,
+        next: &mut dyn FnMut(Batch) -> Result<()>,
+    ) -> Result<Vec<bool>> {
+        let (join, kind) = (self.join, self.join.probe.kind);
+        let (view, stop) = (&batch.scope.lookups[join.position()], &join.prepared.run.stop);
+        let mut pairs = Pairs {
+            join,
+            batch,
+            rows: Vec::new(),
+            entries: Vec::new(),
+            matched: vec![false; batch.len()],
+            scratch: Bump::new(),
+        };
+        let mut room = Vec::new();
+        for (row, found) in found.iter().enumerate() {
+            let candidates = view
+                .candidates(found, points.map(|points| points[row]), &mut room)
+                .map_err(|error| batch.blame(error.in_row(row)))?;
+            // A miss after a row's last candidate stands for the row itself, should none of them match.
+            let may_be_alone = kind.keeps_unmatched_rows() && (candidates.is_empty() || join.nodes.condition.is_some());
+            for &entry in candidates.iter().chain(may_be_alone.then_some(&Table::MISS)) {
+                pairs.rows.push(row as u32);
+                pairs.entries.push(entry);
+                if pairs.rows.len() == BATCH_ROWS {
+                    pairs.flush(next)?;
+                    stop.check(chunk)?;
+                    if stop.ends_with(chunk) {
+                        return Ok(pairs.matched);
+                    }
+                    if kind.only_asks_whether() && pairs.matched[row] {
+                        break;
+                    }
+                }
+            }
+        }
+        pairs.flush(next)?;
+        Ok(pairs.matched)
+    }
+
+    fn set_aside(&mut self, chunk: u64, batch: &Batch, unmatched: &[u32]) -> Result<()> {
+        self.matched += (batch.len() - unmatched.len()) as u64;
+        let (Some(writer), None) = (&mut self.unmatched, batch.scope.tail) else { return Ok(()) };
+        let block = batch.scope.lookups[self.join.position()].place.1;
+        let is_new = |&&position: &&u32| {
+            self.last_unmatched.replace((block, batch.rows[position as usize]))
+                != Some((block, batch.rows[position as usize]))
+        };
+        let fresh: Vec<u32> = unmatched.iter().filter(is_new).copied().collect();
+        writer.push(chunk, &batch.select(&fresh, batch.scratch), &self.join.nodes.unmatched)
+    }
+
+    pub fn end_chunk(&mut self, chunk: u64) -> Result<()> {
+        self.last_unmatched = None;
+        self.unmatched.as_mut().map_or(Ok(()), |writer| writer.end_chunk(chunk))
+    }
+
+    pub fn finish(&mut self) {
+        if let Some(tally) = &self.join.tally {
+            tally.lock().unwrap().add(self.probed, self.matched, &self.sampler);
+        }
+    }
+}
+
+/// Rows and their candidates, waiting to fill a batch.
+struct Pairs<'a, 'b> {
+    join: &'a Join<'a>,
+    batch: &'a Batch<'b>,
+    rows: Vec<u32>,
+    entries: Vec<Entry>,
+    matched: Vec<bool>,
+    scratch: Bump,
+}
+
+impl Pairs<'_, '_> {
+    fn flush(&mut self, next: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
+        self.scratch.reset();
+        let (kind, scratch) = (self.join.probe.kind, &self.scratch);
+        let view = &self.batch.scope.lookups[self.join.position()];
+        let paired = |positions: &[u32]| {
+            let mut batch = self.batch.select(gather(&self.rows, positions, scratch), scratch);
+            batch.entries.push(gather(&self.entries, positions, scratch));
+            batch
+        };
+        let mut fits: Vec<bool> = self.entries.iter().map(|&entry| entry != Table::MISS).collect();
+        if let Some(condition) = self.join.nodes.condition {
+            let candidates = positions_where(fits.len(), scratch, |pair| fits[pair]);
+            let holds = paired(candidates).holds(condition)?;
+            candidates.iter().zip(&holds).for_each(|(&pair, holds)| fits[pair as usize] = holds);
+        }
+        let mut leaves = Vec::with_capacity(fits.len());
+        for (pair, (&row, &entry)) in self.rows.iter().zip(&self.entries).enumerate() {
+            let had_matched = self.matched[row as usize];
+            self.matched[row as usize] |= fits[pair];
+            if let Some(matched) = self.join.matched.as_ref().filter(|_| fits[pair]) {
+                matched.set(view.row_id(entry));
+            }
+            let as_match = fits[pair] && kind != JoinKind::Anti && !(had_matched && kind.only_asks_whether());
+            if as_match || (entry == Table::MISS && !had_matched) {
+                leaves.push(pair as u32);
+            }
+        }
+        next(paired(&leaves))?;
+        self.rows.clear();
+        self.entries.clear();
+        Ok(())
+    }
+}

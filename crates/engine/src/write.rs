@@ -1,0 +1,148 @@
+//! Hands rows to an output.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use arrow_array::{RecordBatch, RecordBatchOptions};
+use mapjoin_formats::output::{BatchWorker, BatchWriter, OutputFormat, TextWorker, TextWriter, batch_writer, to_array};
+use mapjoin_formats::{Format, Style};
+use mapjoin_plan::Write;
+use mapjoin_scan::{Cell, Quoting};
+use mapjoin_values::Result;
+
+use crate::batch::Batch;
+use crate::pass::Purpose;
+use crate::prepare::{Feed, Prepared, feed};
+use crate::program::NodeId;
+use crate::run::Run;
+use crate::sink::{Sink, SinkWorker};
+
+pub(crate) struct RowWriter<'r> {
+    spec: &'r Write,
+    output: Output<'r>,
+    rows: AtomicU64,
+}
+
+enum Output<'r> {
+    Text(&'r Style, TextWriter<'r>),
+    Batches(Box<dyn BatchWriter + 'r>),
+}
+
+pub(crate) struct RowWorker<'w> {
+    writer: &'w RowWriter<'w>,
+    output: OutputWorker<'w>,
+}
+
+enum OutputWorker<'w> {
+    Text(&'w Style, TextWorker<'w>),
+    Batches(arrow_schema::SchemaRef, Box<dyn BatchWorker + 'w>),
+}
+
+/// Returns the number of rows.
+pub(crate) fn write<'r>(run: &'r Run<'r>, spec: &'r Write, pipelines: &[Prepared]) -> Result<u64> {
+    // A worker that cannot hold the output of its whole row group waits for all before it.
+    let has_row_groups = |prepared: &Prepared| matches!(prepared.feed, Feed::Table { id, .. } if matches!(run.plan.tables[id].format, Format::Parquet(_)));
+    let held_bytes =
+        if pipelines.iter().any(has_row_groups) { run.budget.work / 2 } else { (run.budget.work / 3).min(4 << 20) };
+    let writer = RowWriter::new(run, spec, held_bytes.max(1))?;
+    feed(pipelines, Purpose::Stream, &writer)?;
+    writer.finish()
+}
+
+/// An empty line would read back as no row at all, so a lone empty cell is written as `""`.
+fn lone_cell<'a>(style: &Style, columns: usize) -> Option<&'a [u8]> {
+    matches!(style, Style::Delimited(dialect) if columns == 1 && dialect.syntax.quoting != Quoting::Off)
+        .then_some(b"\"\"")
+}
+
+impl<'r> RowWriter<'r> {
+    pub fn new(run: &'r Run<'r>, spec: &'r Write, held_bytes: usize) -> Result<Self> {
+        let destination = run.destination(&spec.output.location);
+        let output = match (&spec.output.format, destination) {
+            (OutputFormat::Text { style, header, compression }, Some(destination)) => {
+                let names = spec.columns.iter().map(|column| ("", Some(column.name.as_str())));
+                let mut header = if *header { style.join(names)? + "\n" } else { String::new() };
+                if header == "\n" && lone_cell(style, spec.columns.len()).is_some() {
+                    header.insert_str(0, "\"\"");
+                }
+                Output::Text(style, TextWriter::new(destination, *compression, &header, held_bytes, &run.stop)?)
+            }
+            (format, _) => {
+                Output::Batches(batch_writer(format, &spec.columns, destination, &run.settings.temp_dir, &run.stop)?)
+            }
+        };
+        Ok(Self { spec, output, rows: 0.into() })
+    }
+
+    pub fn worker(&self) -> RowWorker<'_> {
+        let output = match &self.output {
+            Output::Text(style, writer) => OutputWorker::Text(style, writer.worker()),
+            Output::Batches(writer) => OutputWorker::Batches(writer.schema(), writer.worker()),
+        };
+        RowWorker { writer: self, output }
+    }
+
+    pub fn finish(self) -> Result<u64> {
+        if let Output::Batches(writer) = self.output {
+            writer.finish()?;
+        }
+        Ok(self.rows.into_inner())
+    }
+}
+
+impl RowWorker<'_> {
+    pub fn push(&mut self, chunk: u64, batch: &Batch, outputs: &[NodeId]) -> Result<()> {
+        let (columns, scratch) = (&self.writer.spec.columns, batch.scratch);
+        self.writer.rows.fetch_add(batch.len() as u64, Relaxed);
+        match &mut self.output {
+            OutputWorker::Text(style, worker) => {
+                let mut pieces = batch.pieces(outputs[0], style.brackets())?;
+                if let Some(lone) = lone_cell(style, columns.len()).map(|text| Cell::copied(text, scratch)) {
+                    pieces[0].cells = scratch.alloc_slice_fill_iter(
+                        pieces[0].cells.iter().map(|&cell| if cell.is_empty() { lone } else { cell }),
+                    );
+                }
+                worker.push(chunk, &pieces, batch.len())
+            }
+            OutputWorker::Batches(schema, worker) => {
+                let array =
+                    |((&node, column), field): ((&NodeId, &mapjoin_formats::Column), &arrow_schema::FieldRef)| {
+                        to_array(batch.value(node)?, &column.meaning, field.data_type(), scratch).map_err(
+                            |mut error| {
+                                let place = error
+                                    .take_row()
+                                    .and_then(|row| batch.place(row))
+                                    .map_or(String::new(), |place| place + ", ");
+                                error.at(format!("{place}column {}", column.name))
+                            },
+                        )
+                    };
+                let arrays = outputs.iter().zip(columns).zip(schema.fields()).map(array).collect::<Result<_>>()?;
+                let options = RecordBatchOptions::new().with_row_count(Some(batch.len()));
+                worker.push(chunk, RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+            }
+        }
+    }
+
+    pub fn end_chunk(&mut self, chunk: u64) -> Result<()> {
+        match &mut self.output {
+            OutputWorker::Text(_, worker) => worker.end_chunk(chunk),
+            OutputWorker::Batches(_, worker) => worker.end_chunk(chunk),
+        }
+    }
+}
+
+impl Sink for RowWriter<'_> {
+    fn worker(&self) -> Box<dyn SinkWorker + '_> {
+        Box::new(RowWriter::worker(self))
+    }
+}
+
+impl SinkWorker for RowWorker<'_> {
+    fn push(&mut self, chunk: u64, batch: &Batch) -> Result<()> {
+        RowWorker::push(self, chunk, batch, &batch.scope.program.outputs)
+    }
+
+    fn end_chunk(&mut self, chunk: u64) -> Result<()> {
+        RowWorker::end_chunk(self, chunk)
+    }
+}

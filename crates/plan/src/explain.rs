@@ -1,0 +1,163 @@
+//! The plan in words, for `--explain`.
+
+use std::fmt::{self, Display, Write};
+
+use mapjoin_values::{list_of, quoted, size_of_bytes};
+
+use crate::expr::{Comparison, Expr, Function, Operator, Part};
+use crate::stage::{Input, Pipeline, Plan, RangeKind, Sink, Step};
+
+impl Display for Plan {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for (id, stage) in self.stages.iter().enumerate() {
+            writeln!(f, "stage {}", id + 1)?;
+            for pipeline in &stage.pipelines {
+                self.write_pipeline(f, pipeline, &stage.sink)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Plan {
+    fn write_pipeline(&self, f: &mut impl Write, pipeline: &Pipeline, sink: &Sink) -> fmt::Result {
+        let show = |expr: &Expr| self.show(pipeline.input, expr);
+        let list = |exprs: &[Expr]| if exprs.is_empty() { "nothing".into() } else { list_of(exprs.iter().map(show)) };
+        match pipeline.input {
+            Input::Table(table) => {
+                let table = &self.tables[table];
+                let size = table.size.map_or(String::new(), |size| format!(", {}", size_of_bytes(size)));
+                writeln!(f, "  read {} ({}{size})", table.name, table.describe())?;
+            }
+            Input::Stage(stage) => writeln!(f, "  read stage {}", stage + 1)?,
+            Input::OneRow => writeln!(f, "  start with one row")?,
+        }
+        for step in &pipeline.steps {
+            match step {
+                Step::Filter(condition) => writeln!(f, "  keep rows where {}", show(condition))?,
+                Step::Limit { skip, take } => writeln!(f, "  pass over {skip} rows and take {take}")?,
+                Step::Probe(probe) => {
+                    let lookup = self.lookup(probe.lookup);
+                    write!(
+                        f,
+                        "  {} join {} (stage {}) on {}",
+                        probe.kind.name(),
+                        lookup.name,
+                        probe.lookup + 1,
+                        list(&probe.keys)
+                    )?;
+                    if let Some(point) = &probe.point {
+                        let how = if lookup.range == Some(RangeKind::Between) { "whose range holds" } else { "as of" };
+                        write!(f, ", {how} {}", show(point))?;
+                    }
+                    probe.condition.iter().try_for_each(|condition| write!(f, ", if {}", show(condition)))?;
+                    probe
+                        .unmatched
+                        .iter()
+                        .try_for_each(|(write, _)| write!(f, ", unmatched rows to {}", write.output.describe()))?;
+                    writeln!(f)?;
+                }
+            }
+        }
+        let (keys, outputs) = (list(&pipeline.keys), list(&pipeline.outputs));
+        match sink {
+            Sink::Stream => writeln!(f, "  pass on {outputs}"),
+            Sink::Lookup(lookup) if lookup.prebuilt => writeln!(f, "  map it as a lookup on {keys}"),
+            Sink::Lookup(_) => writeln!(f, "  hold in memory as a lookup on {keys}, with {outputs}"),
+            Sink::Aggregate { aggregates, .. } => {
+                let name = |aggregate: &crate::Aggregate| {
+                    format!("{:?}{}", aggregate.function, if aggregate.distinct { " distinct" } else { "" })
+                };
+                writeln!(f, "  group by {keys}; aggregate [{}] of {outputs}", list_of(aggregates.iter().map(name)))
+            }
+            Sink::Sort { limit } => writeln!(
+                f,
+                "  sort by {keys}{}",
+                limit.map_or(String::new(), |limit| format!(", keeping {limit} rows"))
+            ),
+            Sink::Write(write) => {
+                writeln!(
+                    f,
+                    "  write {} to {}",
+                    list_of(write.columns.iter().map(|column| &column.name)),
+                    write.output.describe()
+                )
+            }
+            Sink::Index(location, _) => writeln!(f, "  write an index on {keys} to {location}"),
+        }
+    }
+
+    /// An expression in terms of the columns of the tables that it comes from.
+    pub fn show(&self, input: Input, expr: &Expr) -> String {
+        let (function, arguments) = match expr {
+            Expr::Literal(text) => return text.as_ref().map_or("NULL".into(), quoted),
+            Expr::Column(part, column) => return self.show_column(input, *part, *column),
+            Expr::Call(function, arguments) => (&**function, arguments),
+        };
+        let shown: Vec<String> = arguments.iter().map(|argument| self.show(input, argument)).collect();
+        let infix = |sign: &str| format!("({})", shown.join(&format!(" {sign} ")));
+        match function {
+            Function::Cast(..) if matches!(&arguments[0], Expr::Literal(_)) => shown[0].trim_matches('"').into(),
+            Function::Cast(..) | Function::Print(_) | Function::Reinterpret(_) | Function::AddressKey(_) => {
+                shown[0].clone()
+            }
+            Function::OrUnmatched(_) | Function::OrInTail(_) => shown[0].clone(),
+            Function::OrderKey(order, _) => {
+                format!("{}{}", shown[0], if order.descending { " descending" } else { "" })
+            }
+            Function::Fold(fold, _) => format!("{} ({})", shown[0], fold.flags().join(" ")),
+            Function::Render(..) => list_of(shown),
+            Function::Matched(stage) => format!("matched in {}", self.lookup(*stage).name),
+            Function::And => infix("and"),
+            Function::NotDistinct => infix("<=>"),
+            Function::Or => infix("or"),
+            Function::Compare(comparison, _) => infix(match comparison {
+                Comparison::Equal => "=",
+                Comparison::NotEqual => "<>",
+                Comparison::Less => "<",
+                Comparison::LessOrEqual => "<=",
+                Comparison::Greater => ">",
+                Comparison::GreaterOrEqual => ">=",
+            }),
+            Function::Arithmetic(operator) => infix(match operator {
+                Operator::Add { .. } => "+",
+                Operator::Subtract { .. } => "-",
+                Operator::Multiply { .. } => "*",
+                Operator::Divide => "/",
+                Operator::Remainder => "%",
+            }),
+            Function::InList(values) => format!("{} in ({})", shown[0], list_of(values.iter().map(quoted))),
+            Function::Text(function) => format!("{function:?}({})", shown.join(", ")),
+            Function::Date(function) => format!("{function:?}({})", shown.join(", ")),
+            function => format!("{function:?}({})", shown.join(", ")),
+        }
+    }
+
+    fn show_column(&self, input: Input, part: Part, column: usize) -> String {
+        let stage = match (part, input) {
+            (Part::Lookup(stage), _) | (_, Input::Stage(stage)) => stage,
+            (_, Input::Table(table)) => {
+                return self.tables[table]
+                    .columns
+                    .get(column)
+                    .map_or("the file's name".into(), |column| column.name.clone());
+            }
+            (_, Input::OneRow) => return String::new(),
+        };
+        let pipeline = &self.stages[stage].pipelines[0];
+        let source = match &self.stages[stage].sink {
+            Sink::Aggregate { .. } => match column.checked_sub(pipeline.keys.len()) {
+                None => &pipeline.keys[column],
+                Some(0) => return "grouping set".into(),
+                Some(1) => return "first appearance".into(),
+                Some(number) => return format!("aggregate {}", number - 1),
+            },
+            _ => &pipeline.outputs[column],
+        };
+        if source.size() > 8 {
+            format!("column {} of stage {}", column + 1, stage + 1)
+        } else {
+            self.show(pipeline.input, source)
+        }
+    }
+}

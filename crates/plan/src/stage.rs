@@ -1,0 +1,273 @@
+use mapjoin_formats::output::Output;
+use mapjoin_formats::storage::Location;
+use mapjoin_formats::{Column, IndexDescription, Table};
+use mapjoin_values::Fold;
+use serde::{Deserialize, Serialize};
+
+use crate::expr::Expr;
+
+pub type StageId = usize;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Plan {
+    pub tables: Vec<Table>,
+    /// Each stage comes after those that it uses, and is used once. The last one writes the result.
+    pub stages: Vec<Stage>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Stage {
+    /// They feed the sink one after another.
+    pub pipelines: Vec<Pipeline>,
+    pub sink: Sink,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Pipeline {
+    pub input: Input,
+    pub steps: Vec<Step>,
+    /// What the sink indexes, groups or sorts by.
+    pub keys: Vec<Expr>,
+    pub outputs: Vec<Expr>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Input {
+    Table(usize),
+    Stage(StageId),
+    /// For `SELECT` without `FROM`.
+    OneRow,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Step {
+    Filter(Expr),
+    Probe(Box<Probe>),
+    Limit { skip: u64, take: u64 },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Probe {
+    pub lookup: StageId,
+    pub kind: JoinKind,
+    pub keys: Vec<Expr>,
+    /// An order key, for a lookup with a [`RangeKind`].
+    pub point: Option<Expr>,
+    /// What a pair of rows must meet besides.
+    pub condition: Option<Expr>,
+    /// Where the rows that find no match are also written.
+    pub unmatched: Option<(Write, Vec<Expr>)>,
+    /// Set for joins that users want figures for.
+    pub about: Option<About>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum JoinKind {
+    Inner,
+    Left,
+    Right,
+    Full,
+    Semi,
+    Anti,
+    /// Keeps each row once, for an expression to ask whether it matched.
+    Mark,
+}
+
+impl JoinKind {
+    pub fn keeps_unmatched_rows(self) -> bool {
+        matches!(self, Self::Left | Self::Full | Self::Anti | Self::Mark)
+    }
+
+    /// Whether the lookup's unmatched rows follow the stream, as its tail.
+    pub fn has_tail(self) -> bool {
+        matches!(self, Self::Right | Self::Full)
+    }
+
+    pub fn only_asks_whether(self) -> bool {
+        matches!(self, Self::Semi | Self::Anti | Self::Mark)
+    }
+
+    pub fn name(self) -> String {
+        format!("{self:?}").to_lowercase()
+    }
+}
+
+/// What it takes to tell the user about a join.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct About {
+    /// How each side was read, and its keys.
+    pub stream: String,
+    pub lookup: String,
+    pub fold: Fold,
+    /// Whether advice should name SQL functions instead of flags.
+    pub is_sql: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Sink {
+    /// The next stage reads the outputs as they come.
+    Stream,
+    Lookup(Lookup),
+    /// Its columns are the keys, the grouping set's number, the place of the group's first row, and the aggregates.
+    Aggregate {
+        /// For each grouping set, which keys it groups by.
+        sets: Vec<Vec<bool>>,
+        /// Each takes the next [`Aggregate::inputs`] outputs.
+        aggregates: Vec<Aggregate>,
+    },
+    /// Stable, by the bytes of the keys.
+    Sort {
+        limit: Option<u64>,
+    },
+    Write(Write),
+    /// Writes an index file, whose columns are the outputs.
+    Index(Location, IndexDescription),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Lookup {
+    pub name: String,
+    pub duplicates: Duplicates,
+    /// For each key, whether NULL equals NULL. Any that are left out do not.
+    pub null_safe: Vec<bool>,
+    /// Its bounds are the last of the pipeline's keys.
+    pub range: Option<RangeKind>,
+    /// The pipeline reads an index that has just these keys, so there is nothing to build.
+    pub prebuilt: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Duplicates {
+    #[default]
+    All,
+    First,
+    Last,
+    Error,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum RangeKind {
+    /// The row with the greatest bound up to the point; of several, the last.
+    AsOf { inclusive: bool },
+    /// The rows whose two bounds enclose the point.
+    Between,
+}
+
+impl Lookup {
+    pub fn bounds(&self) -> usize {
+        self.range.map_or(0, |range| if range == RangeKind::Between { 2 } else { 1 })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Aggregate {
+    pub function: AggregateFunction,
+    /// The input is text, and each distinct one counts once.
+    pub distinct: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AggregateFunction {
+    CountRows,
+    Count,
+    SumExact,
+    SumFloat,
+    /// Takes an order key and a value, and keeps the value with the least key.
+    Least,
+    /// Takes distinct customers, under the keys: a period's number, a segment, and NULL. It counts them in further
+    /// groups, whose third key is their [`Class`] and whose segment is NULL for the total.
+    Retention(Segments),
+}
+
+/// Which segments a cohort reports, and which count as converted from.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Segments {
+    pub only: Vec<String>,
+    pub converted_from: Vec<String>,
+}
+
+/// What a customer bought in the period before. The first that fits counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Returning,
+    Switched,
+    Converted,
+    Other,
+    New,
+}
+
+impl Class {
+    pub const NAMES: [&str; 5] = ["returning", "switched", "converted", "other", "new"];
+}
+
+impl Segments {
+    /// The class of a customer who comes from this segment to another.
+    pub fn class_from(&self, segment: &str) -> Class {
+        let is_in = |list: &[String]| list.iter().any(|name| name == segment);
+        match is_in(&self.converted_from) {
+            listed if is_in(&self.only) || (self.only.is_empty() && !listed) => Class::Switched,
+            listed if listed || self.converted_from.is_empty() => Class::Converted,
+            _ => Class::Other,
+        }
+    }
+}
+
+impl Aggregate {
+    pub fn inputs(&self) -> usize {
+        match self.function {
+            AggregateFunction::CountRows => 0,
+            AggregateFunction::Least => 2,
+            _ => 1,
+        }
+    }
+}
+
+/// For text, the pipeline has one output: the whole row, as a [`crate::Function::Render`].
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Write {
+    pub output: Output,
+    pub columns: Vec<Column>,
+}
+
+impl Pipeline {
+    pub fn new(input: Input) -> Self {
+        Self { input, steps: Vec::new(), keys: Vec::new(), outputs: Vec::new() }
+    }
+
+    pub fn probes(&self) -> impl Iterator<Item = &Probe> {
+        self.steps.iter().filter_map(|step| if let Step::Probe(probe) = step { Some(&**probe) } else { None })
+    }
+
+    pub fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
+        let of_steps = self.steps.iter_mut().flat_map(|step| match step {
+            Step::Filter(condition) => vec![condition],
+            Step::Limit { .. } => Vec::new(),
+            Step::Probe(probe) => {
+                let unmatched = probe.unmatched.iter_mut().flat_map(|(_, outputs)| outputs);
+                probe.keys.iter_mut().chain(&mut probe.point).chain(&mut probe.condition).chain(unmatched).collect()
+            }
+        });
+        of_steps.chain(&mut self.keys).chain(&mut self.outputs)
+    }
+}
+
+impl Probe {
+    pub fn new(lookup: StageId, kind: JoinKind, keys: Vec<Expr>) -> Self {
+        Self { lookup, kind, keys, point: None, condition: None, unmatched: None, about: None }
+    }
+}
+
+impl Plan {
+    pub fn add(&mut self, pipeline: Pipeline, sink: Sink) -> StageId {
+        self.stages.push(Stage { pipelines: vec![pipeline], sink });
+        self.stages.len() - 1
+    }
+
+    pub fn lookup(&self, stage: StageId) -> &Lookup {
+        let Sink::Lookup(lookup) = &self.stages[stage].sink else {
+            panic!("stage {stage} is probed, so it is a lookup")
+        };
+        lookup
+    }
+}
