@@ -1,0 +1,357 @@
+//! Functions, under their standard and Hive names.
+
+use mapjoin_plan::{Comparison, Expr, Function, Math, Rounding, TextFunction as F};
+use mapjoin_values::{Error, Result, Type};
+use sqlparser::ast::{
+    self, CeilFloorKind, DateTimeField, DuplicateTreatment, FunctionArg, FunctionArgExpr, FunctionArguments,
+    TrimWhereField,
+};
+
+use super::Binder;
+use super::expr::{boolean, case, shortened};
+use super::scope::Scope;
+use crate::typed::{Typed, arithmetic, choice, compare};
+
+const AGGREGATES: [&str; 9] = ["count", "count_if", "sum", "avg", "mean", "min", "max", "grouping", "grouping_id"];
+
+/// `None` for a name that is not of this family.
+pub(super) type Family = Option<Result<Typed>>;
+
+pub(super) fn literal<'t>(value: &'t Typed, what: &str) -> Result<&'t str> {
+    value.literal().ok_or_else(|| Error::usage(format!("{what} must be a literal")))
+}
+
+pub(super) fn takes(name: &str, arguments: &[Typed], least: usize, most: usize) -> Result<()> {
+    let count = match most {
+        _ if (least..=most).contains(&arguments.len()) => return Ok(()),
+        usize::MAX => format!("at least {least}"),
+        _ if least == most => least.to_string(),
+        _ => format!("{least} or {most}"),
+    };
+    Err(Error::usage(format!("{name} takes {count} argument{}", if count.ends_with('1') { "" } else { "s" })))
+}
+
+impl<'q> Binder<'q> {
+    /// Calls, and the functions that have a syntax of their own.
+    pub(super) fn function_syntax(&mut self, expr: &'q ast::Expr, scope: &Scope) -> Result<Typed> {
+        use ast::Expr as E;
+        let (name, arguments) = match expr {
+            E::Function(function) => return self.call(function, scope),
+            E::Extract { field, expr, .. } => {
+                ("date_part", vec![Typed::text(&field.to_string()), self.expr(expr, scope)?])
+            }
+            E::Position { expr, r#in } => ("instr", self.all([&**r#in, expr], scope)?),
+            E::Ceil { expr: inner, field } | E::Floor { expr: inner, field }
+                if *field == CeilFloorKind::DateTimeField(DateTimeField::NoDateTime) =>
+            {
+                (if matches!(expr, E::Ceil { .. }) { "ceil" } else { "floor" }, self.all([&**inner], scope)?)
+            }
+            E::Substring { expr, substring_from, substring_for, .. } => {
+                let mut arguments = self.all(
+                    [Some(expr), substring_from.as_ref(), substring_for.as_ref()]
+                        .into_iter()
+                        .flatten()
+                        .map(|expr| &**expr),
+                    scope,
+                )?;
+                if substring_from.is_none() && substring_for.is_some() {
+                    arguments.insert(1, Typed::integer(1));
+                }
+                ("substr", arguments)
+            }
+            E::Trim { trim_where, trim_what, expr, trim_characters } => {
+                let name = match trim_where {
+                    Some(TrimWhereField::Leading) => "ltrim",
+                    Some(TrimWhereField::Trailing) => "rtrim",
+                    _ => "trim",
+                };
+                (
+                    name,
+                    self.all(
+                        [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()),
+                        scope,
+                    )?,
+                )
+            }
+            other => return Err(Error::usage(format!("`{}` is not supported", shortened(other)))),
+        };
+        self.scalar_function(name, arguments, scope)
+    }
+
+    fn call(&mut self, function: &'q ast::Function, scope: &Scope) -> Result<Typed> {
+        let ast::Function { name, uses_odbc_syntax: _, parameters, args, within_group, filter, null_treatment, over } =
+            function;
+        let name = name.to_string().to_lowercase();
+        let refuse = |what: &str| Err(Error::usage(format!("{what} is not supported")));
+        let (list, distinct) = match args {
+            _ if over.is_some() => return refuse(&format!("the window function {name}() OVER")),
+            _ if !within_group.is_empty() => return refuse("WITHIN GROUP"),
+            _ if null_treatment.is_some() || *parameters != FunctionArguments::None => {
+                return refuse(&format!("`{}`", shortened(function)));
+            }
+            FunctionArguments::None => (&[][..], false),
+            FunctionArguments::List(list) if list.clauses.is_empty() => {
+                (&list.args[..], list.duplicate_treatment == Some(DuplicateTreatment::Distinct))
+            }
+            _ => return refuse(&format!("`{}`", shortened(function))),
+        };
+        let is_aggregate = AGGREGATES.contains(&name.as_str());
+        let plain = |argument: &'q FunctionArg| {
+            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument { Some(expr) } else { None }
+        };
+        let exprs: Option<Vec<&ast::Expr>> = list.iter().map(plain).collect();
+        if exprs.is_none() && !(name == "count" && matches!(list, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)])) {
+            return refuse(&format!("`{}`", shortened(function)));
+        }
+        if !is_aggregate {
+            let arguments = self.all(exprs.unwrap_or_default(), scope)?;
+            let value = self.scalar_function(&name, arguments, scope)?;
+            return if distinct || filter.is_some() {
+                refuse(&format!("DISTINCT or FILTER in {name}"))
+            } else {
+                Ok(value)
+            };
+        }
+        let (arguments, filter) = self.inside_aggregate(scope, |binder, scope| {
+            let filter = binder.all(filter.as_deref(), scope)?.first().map(Typed::condition).transpose()?;
+            Ok((exprs.map(|exprs| binder.all(exprs, scope)).transpose()?, filter))
+        })?;
+        self.aggregate(&name, distinct, arguments, filter)
+    }
+
+    pub(super) fn scalar_function(&mut self, name: &str, arguments: Vec<Typed>, scope: &Scope) -> Result<Typed> {
+        if name == "input_file_name" {
+            takes(name, &arguments, 0, 0)?;
+            let biggest = scope.files.iter().rev().max_by_key(|(_, weight, _)| *weight);
+            return biggest
+                .map(|(.., file)| file.clone())
+                .ok_or_else(|| Error::usage("input_file_name() belongs in the SELECT that reads the files"));
+        }
+        let families = [conditional, numeric, textual, patterns, super::dates::function];
+        families.into_iter().find_map(|family| family(name, &arguments)).unwrap_or_else(|| {
+            Err(Error::usage(format!("the function {name} is not supported"))
+                .fix("the SQL page of the manual lists those that are"))
+        })
+    }
+}
+
+fn coalesce(values: &[Typed]) -> Result<Typed> {
+    choice(&values.iter().collect::<Vec<_>>(), |values| Function::Coalesce.of(values))
+}
+
+fn conditional(name: &str, arguments: &[Typed]) -> Family {
+    let is_null = |value: &Typed| Function::IsNull.of([value.expr.clone()]);
+    let with = |least, most, build: &dyn Fn() -> Result<Typed>| {
+        Some(takes(name, arguments, least, most).and_then(|()| build()))
+    };
+    match name {
+        "coalesce" | "nvl" | "ifnull" => with(1, usize::MAX, &|| coalesce(arguments)),
+        "if" | "iif" => with(3, 3, &|| case(vec![arguments[0].condition()?], &arguments[1..])),
+        "nvl2" => with(3, 3, &|| case(vec![Function::Not.of([is_null(&arguments[0])])], &arguments[1..])),
+        "nullif" => with(2, 2, &|| {
+            case(
+                vec![compare(Comparison::Equal, &arguments[0], &arguments[1])?],
+                &[Typed::null(), arguments[0].clone()],
+            )
+        }),
+        "isnull" => with(1, 1, &|| Ok(boolean(is_null(&arguments[0])))),
+        "isnotnull" => with(1, 1, &|| Ok(boolean(Function::Not.of([is_null(&arguments[0])])))),
+        "greatest" | "least" => with(1, 64, &|| {
+            let comparison = if name == "least" { Comparison::LessOrEqual } else { Comparison::GreaterOrEqual };
+            // An argument wins if no later one beats it, and NULL beats none.
+            let wins = |(at, value): (usize, &Typed)| {
+                let holds = |other| {
+                    Ok(Function::Coalesce.of([compare(comparison, value, other)?, Function::Not.of([is_null(value)])]))
+                };
+                Ok(Function::And.of(arguments[at + 1..].iter().map(holds).collect::<Result<Vec<_>>>()?))
+            };
+            case(arguments[..arguments.len() - 1].iter().enumerate().map(wins).collect::<Result<_>>()?, arguments)
+        }),
+        _ => None,
+    }
+}
+
+fn round(rounding: Rounding, arguments: &[Typed]) -> Result<Typed> {
+    let digits = arguments.get(1).map_or(Ok("0"), |digits| literal(digits, "the number of digits"))?;
+    let digits = digits
+        .parse::<i8>()
+        .ok()
+        .filter(|digits| digits.unsigned_abs() <= 38)
+        .ok_or_else(|| Error::usage("the number of digits is from -38 to 38"))?;
+    let (own, kept) = (arguments[0].numeric()?, digits.max(0) as u8);
+    let rounded = Function::Round(rounding, digits).of([arguments[0].to(own)]);
+    Ok(match own {
+        Type::Int => Typed::new(rounded.cast(own), own),
+        Type::Decimal(scale) => Typed::new(rounded, Type::Decimal(scale.min(kept))),
+        Type::Number(scale) => Typed::new(rounded, Type::Number(scale.min(kept))),
+        _ if arguments.len() == 1 && matches!(rounding, Rounding::Down | Rounding::Up) => {
+            Typed::new(rounded.cast(Type::Decimal(0)), Type::Number(0))
+        }
+        _ => Typed::new(rounded, own),
+    })
+}
+
+fn numeric(name: &str, arguments: &[Typed]) -> Family {
+    let with = |least, most, build: &dyn Fn() -> Result<Typed>| {
+        Some(takes(name, arguments, least, most).and_then(|()| build()))
+    };
+    let math = |function, values: &[Typed]| {
+        let floats =
+            values.iter().map(|value| value.numeric().map(|_| value.to(Type::Float))).collect::<Result<Vec<_>>>()?;
+        Ok(Typed::new(Function::Math(function).of(floats), Type::Float))
+    };
+    let (zero, number) = (Typed::integer(0), || arguments[0].numeric().map(|ty| arguments[0].cast(ty)));
+    match name {
+        "round" => with(1, 2, &|| round(Rounding::HalfAway, arguments)),
+        "floor" => with(1, 1, &|| round(Rounding::Down, arguments)),
+        "ceil" | "ceiling" => with(1, 1, &|| round(Rounding::Up, arguments)),
+        "trunc" | "truncate" if arguments.get(1).is_none_or(|digits| digits.ty() != Type::Text) => {
+            with(1, 2, &|| round(Rounding::TowardZero, arguments))
+        }
+        "abs" => with(1, 1, &|| {
+            case(vec![compare(Comparison::Less, &number()?, &zero)?], &[arithmetic('-', &zero, &number()?)?, number()?])
+        }),
+        "sign" => with(1, 1, &|| {
+            let tests = [Comparison::Less, Comparison::Equal, Comparison::Greater]
+                .map(|comparison| compare(comparison, &number()?, &zero));
+            case(
+                tests.into_iter().collect::<Result<_>>()?,
+                &[Typed::integer(-1), Typed::integer(0), Typed::integer(1), Typed::null()],
+            )
+        }),
+        "mod" => with(2, 2, &|| arithmetic('%', &arguments[0], &arguments[1])),
+        "pmod" => with(2, 2, &|| {
+            arithmetic(
+                '%',
+                &arithmetic('+', &arithmetic('%', &arguments[0], &arguments[1])?, &arguments[1])?,
+                &arguments[1],
+            )
+        }),
+        "sqrt" => with(1, 1, &|| math(Math::Sqrt, arguments)),
+        "exp" => with(1, 1, &|| math(Math::Exp, arguments)),
+        "ln" => with(1, 1, &|| math(Math::Ln, arguments)),
+        "log2" => with(1, 1, &|| math(Math::Log2, arguments)),
+        "log10" => with(1, 1, &|| math(Math::Log10, arguments)),
+        // With one argument, engines disagree on its base.
+        "log" => with(2, 2, &|| arithmetic('/', &math(Math::Ln, &arguments[1..])?, &math(Math::Ln, &arguments[..1])?)),
+        "pow" | "power" => with(2, 2, &|| math(Math::Power, arguments)),
+        _ => None,
+    }
+}
+
+fn textual(name: &str, arguments: &[Typed]) -> Family {
+    use Type::{Bool, Int, Text};
+    // The function, its result, and its parameters: `t` for text, `n` for a number, in upper case if optional.
+    let (function, result, parameters) = match name {
+        "length" | "len" | "char_length" | "character_length" => (F::Length, Int, "t"),
+        "octet_length" => (F::OctetLength, Int, "t"),
+        "ascii" | "unicode" => (F::CodePoint, Int, "t"),
+        "lower" | "lcase" => (F::Lower, Text, "t"),
+        "upper" | "ucase" => (F::Upper, Text, "t"),
+        "initcap" => (F::InitCap, Text, "t"),
+        "reverse" => (F::Reverse, Text, "t"),
+        "trim" | "btrim" | "ltrim" | "rtrim" => (F::Trim { start: name != "rtrim", end: name != "ltrim" }, Text, "tT"),
+        "substr" | "substring" => (F::Substring, Text, "tnN"),
+        "left" => (F::Left, Text, "tn"),
+        "right" => (F::Right, Text, "tn"),
+        "concat" => (F::Concat, Text, "t*"),
+        "concat_ws" => (F::ConcatWith, Text, "t*"),
+        "replace" => (F::Replace, Text, "ttt"),
+        "translate" => (F::Translate, Text, "ttt"),
+        "repeat" => (F::Repeat, Text, "tn"),
+        "lpad" | "rpad" if arguments.len() == 2 => return textual(name, &[arguments, &[Typed::text(" ")]].concat()),
+        "lpad" | "rpad" => (F::Pad { start: name == "lpad" }, Text, "tnt"),
+        "split_part" => (F::SplitPart, Text, "ttn"),
+        "substring_index" => (F::SubstringIndex, Text, "ttn"),
+        "instr" | "strpos" => (F::Position, Int, "tt"),
+        "locate" | "contains" if arguments.len() != 2 => return takes(name, arguments, 2, 2).err().map(Err),
+        "locate" => return textual("instr", &[arguments[1].clone(), arguments[0].clone()]),
+        "contains" => {
+            return textual("instr", arguments)
+                .map(|position| compare(Comparison::Greater, &position?, &Typed::integer(0)).map(boolean));
+        }
+        "starts_with" | "startswith" => (F::StartsWith, Bool, "tt"),
+        "ends_with" | "endswith" => (F::EndsWith, Bool, "tt"),
+        "chr" | "char" => {
+            let character = arguments
+                .first()
+                .filter(|_| arguments.len() == 1)
+                .and_then(|code| char::from_u32(code.literal()?.parse().ok()?));
+            return Some(
+                character
+                    .map(|c| Typed::text(&c.to_string()))
+                    .ok_or_else(|| Error::usage("chr takes the number of a character, as a literal")),
+            );
+        }
+        _ => return None,
+    };
+    let most = if parameters.ends_with('*') { usize::MAX } else { parameters.len() };
+    Some(takes(name, arguments, parameters.matches(['t', 'n']).count(), most).map(|()| {
+        let is_number = |position: usize| matches!(parameters.as_bytes().get(position), Some(b'n' | b'N'));
+        let inputs: Vec<Expr> = arguments
+            .iter()
+            .enumerate()
+            .map(|(position, value)| if is_number(position) { value.to(Int) } else { value.cells() })
+            .collect();
+        // What is cut from a cell, or has a character replaced, is still a number or a date if it looks like one.
+        let stays_cell = matches!(function, F::Trim { .. } | F::Replace | F::Translate | F::SplitPart)
+            && arguments[0].ty() == Type::Cell;
+        Typed::new(Function::Text(function).of(inputs), if stays_cell { Type::Cell } else { result })
+    }))
+}
+
+fn patterns(name: &str, arguments: &[Typed]) -> Family {
+    let (least, most) = match name {
+        "regexp_like" | "regexp_matches" | "rlike" | "regexp" => (2, 2),
+        "regexp_extract" => (2, 3),
+        "regexp_replace" => (3, 4),
+        _ => return None,
+    };
+    let build = || {
+        takes(name, arguments, least, most)?;
+        let pattern = literal(&arguments[1], "a regular expression")?.to_owned();
+        let groups = regex::Regex::new(&pattern)
+            .map_err(|error| Error::usage(format!("bad regular expression: {error}")))?
+            .captures_len();
+        let (function, ty) = match name {
+            "regexp_extract" => {
+                let group = arguments.get(2).map_or(Ok(Some(usize::from(groups > 1))), |group| {
+                    literal(group, "the group").map(|text| text.parse().ok())
+                })?;
+                let group = group
+                    .filter(|&group| group < groups)
+                    .ok_or_else(|| Error::usage(format!("the pattern has {} groups", groups - 1)))?;
+                (F::RegexExtract(pattern, group), Type::Text)
+            }
+            "regexp_replace" if arguments.get(3).is_some_and(|flags| flags.literal() != Some("g")) => {
+                return Err(Error::usage("the only flag is 'g', which is also the default")
+                    .fix("start the pattern with (?i) to ignore case"));
+            }
+            "regexp_replace" => (
+                F::RegexReplace { pattern, replacement: replacement(literal(&arguments[2], "the replacement")?) },
+                Type::Text,
+            ),
+            _ => (F::RegexMatch(pattern), Type::Bool),
+        };
+        Ok(Typed::new(Function::Text(function).of([arguments[0].cells()]), ty))
+    };
+    Some(build())
+}
+
+/// Takes both `$1` and `\1` for a group.
+fn replacement(text: &str) -> String {
+    let (mut chars, mut rewritten) = (text.chars().peekable(), String::new());
+    while let Some(c) = chars.next() {
+        match (
+            c,
+            chars.next_if(|next| {
+                matches!(c, '$' | '\\') && (next.is_ascii_digit() || (c == '\\' && matches!(next, '$' | '\\')))
+            }),
+        ) {
+            (_, Some(digit @ '0'..='9')) => rewritten += &format!("${{{digit}}}"),
+            (_, Some('$')) | ('$', None) => rewritten += "$$",
+            _ => rewritten.push(c),
+        }
+    }
+    rewritten
+}

@@ -1,0 +1,341 @@
+//! `GROUP BY`, `DISTINCT` and aggregate functions.
+//!
+//! Results are first bound against the input's columns, with a new id for each aggregate. Once the groups exist,
+//! each part of them that is a key is replaced by the key's column, and no input column may be left.
+
+use std::collections::HashMap;
+
+use mapjoin_plan::{Aggregate, AggregateFunction, Expr, Function};
+use mapjoin_values::{Error, Result, Type, quoted};
+use sqlparser::ast::{self, GroupByExpr, GroupByWithModifier, Spanned};
+
+use super::Binder;
+use super::query::Item;
+use super::scope::Scope;
+use crate::flow::{Flow, Id, Named, column, ids};
+use crate::typed::{Typed, arithmetic};
+
+const MOST_SETS: usize = 256;
+
+#[derive(Default)]
+pub(super) struct Aggregates {
+    calls: Vec<(Id, Aggregate, Vec<Expr>)>,
+    /// The calls of `GROUPING`, with their arguments.
+    groupings: Vec<(Id, Vec<Expr>)>,
+}
+
+impl Aggregates {
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.groupings.is_empty()
+    }
+}
+
+pub(super) struct Grouping {
+    keys: Vec<Typed>,
+    /// Each set's positions in `keys`.
+    sets: Vec<Vec<usize>>,
+}
+
+impl Default for Grouping {
+    fn default() -> Self {
+        Self { keys: Vec::new(), sets: vec![Vec::new()] }
+    }
+}
+
+fn rollup(parts: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    (0..=parts.len()).rev().map(|count| parts[..count].concat()).collect()
+}
+
+fn cube(parts: &[Vec<usize>]) -> Vec<Vec<usize>> {
+    let subset = |bits: usize| {
+        parts
+            .iter()
+            .rev()
+            .enumerate()
+            .filter(|(at, _)| bits >> at.min(&16) & 1 == 0)
+            .flat_map(|(_, part)| part.clone())
+            .collect()
+    };
+    (0..1 << parts.len().min(16)).map(subset).collect()
+}
+
+impl<'q> Binder<'q> {
+    pub(super) fn is_aggregated(&self, expr: &Expr) -> bool {
+        let is_call = |id| {
+            self.aggregates.iter().any(|all| {
+                all.calls
+                    .iter()
+                    .map(|call| call.0)
+                    .chain(all.groupings.iter().map(|call| call.0))
+                    .any(|known| known == id)
+            })
+        };
+        ids(expr).into_iter().any(is_call)
+    }
+
+    fn add_key(&mut self, value: Typed, keys: &mut Vec<Typed>) -> Result<usize> {
+        if self.is_aggregated(&value.expr) {
+            return Err(Error::usage("GROUP BY cannot hold an aggregate"));
+        }
+        Ok(keys.iter().position(|key| key.expr == value.expr).unwrap_or_else(|| {
+            keys.push(value);
+            keys.len() - 1
+        }))
+    }
+
+    fn key_parts(
+        &mut self,
+        parts: impl IntoIterator<Item = &'q [ast::Expr]>,
+        items: &[Item],
+        scope: &Scope,
+        keys: &mut Vec<Typed>,
+    ) -> Result<Vec<Vec<usize>>> {
+        let mut key = |expr: &'q ast::Expr| {
+            let value = match self.item_for(expr, items)? {
+                Some(value) => value.clone(),
+                None => self.expr(expr, scope)?,
+            };
+            self.add_key(value, keys).map_err(|error| self.source.at(error, expr.span()))
+        };
+        parts.into_iter().map(|part| part.iter().map(&mut key).collect()).collect()
+    }
+
+    pub(super) fn grouping(
+        &mut self,
+        group_by: &'q GroupByExpr,
+        items: &[Item],
+        scope: &Scope,
+    ) -> Result<Option<Grouping>> {
+        let Grouping { mut keys, mut sets } = Grouping::default();
+        let (exprs, modifiers) = match group_by {
+            GroupByExpr::Expressions(exprs, modifiers) if exprs.is_empty() && modifiers.is_empty() => return Ok(None),
+            GroupByExpr::Expressions(exprs, modifiers) => (&exprs[..], modifiers),
+            GroupByExpr::All(modifiers) => {
+                for (named, _) in items {
+                    if !self.is_aggregated(&named.value.expr) && !named.value.expr.is_constant() {
+                        sets[0].push(self.add_key(named.value.clone(), &mut keys)?);
+                    }
+                }
+                (&[][..], modifiers)
+            }
+        };
+        let mut alternatives = |binder: &mut Self, expr: &'q ast::Expr| {
+            let mut parts = |parts: &'q [Vec<ast::Expr>]| {
+                binder.key_parts(parts.iter().map(Vec::as_slice), items, scope, &mut keys)
+            };
+            match expr {
+                ast::Expr::Rollup(list) => Ok(rollup(&parts(list)?)),
+                ast::Expr::Cube(list) => Ok(cube(&parts(list)?)),
+                ast::Expr::GroupingSets(list) => parts(list),
+                ast::Expr::Tuple(list) => binder.key_parts([&list[..]], items, scope, &mut keys),
+                other => binder.key_parts([std::slice::from_ref(other)], items, scope, &mut keys),
+            }
+        };
+        let too_many = || Error::usage(format!("GROUP BY makes more than the limit of {MOST_SETS} grouping sets"));
+        for expr in exprs {
+            let choices = alternatives(self, expr)?;
+            if sets.len() * choices.len() > MOST_SETS {
+                return Err(too_many());
+            }
+            sets = sets.iter().flat_map(|set| choices.iter().map(|choice| [&set[..], choice].concat())).collect();
+        }
+        for modifier in modifiers {
+            let singles: Vec<Vec<usize>> = sets[0].iter().map(|&key| vec![key]).collect();
+            sets = match modifier {
+                GroupByWithModifier::Rollup if sets.len() == 1 => rollup(&singles),
+                GroupByWithModifier::Cube if sets.len() == 1 => cube(&singles),
+                GroupByWithModifier::GroupingSets(expr) if sets.len() == 1 => alternatives(self, expr)?,
+                other => return Err(self.source.refuse_word(&other.to_string(), "GROUP")),
+            };
+        }
+        if sets.len() > MOST_SETS || sets.is_empty() { Err(too_many()) } else { Ok(Some(Grouping { keys, sets })) }
+    }
+
+    /// Groups the flow, and rewrites `exprs` in terms of the groups.
+    pub(super) fn group(
+        &mut self,
+        flow: &mut Flow,
+        grouping: Grouping,
+        aggregates: Aggregates,
+        exprs: Vec<&mut Expr>,
+        scope: &Scope,
+    ) -> Result<()> {
+        let keys: Vec<(Id, Expr)> =
+            grouping.keys.iter().map(|key| (self.planner.id(), key.group_key().cells())).collect();
+        for input in keys.iter().map(|(_, key)| key).chain(aggregates.calls.iter().flat_map(|(_, _, inputs)| inputs)) {
+            self.attach(flow, input)?;
+        }
+        let (set, inputs) = (self.planner.id(), flow.columns.clone());
+        let sets: Vec<Vec<bool>> =
+            grouping.sets.iter().map(|set| (0..keys.len()).map(|key| set.contains(&key)).collect()).collect();
+        self.planner.aggregate(flow, &keys, (set, sets.clone()), &aggregates.calls)?;
+        for (id, arguments) in aggregates.groupings {
+            let position = |argument: &Expr| {
+                grouping
+                    .keys
+                    .iter()
+                    .position(|key| key.expr == *argument)
+                    .ok_or_else(|| Error::usage("GROUPING takes keys of GROUP BY"))
+            };
+            let positions = arguments.iter().map(position).collect::<Result<Vec<_>>>()?;
+            let branch = |(number, used): (usize, &Vec<bool>)| {
+                let bits = positions.iter().fold(0u64, |bits, &key| bits << 1 | u64::from(!used[key]));
+                [Function::InList(vec![number.to_string()]).of([column(set)]), Expr::text(bits)]
+            };
+            let branches: Vec<Expr> = sets.iter().enumerate().flat_map(branch).chain([Expr::NULL]).collect();
+            flow.columns.insert(id, flow.resolve(&Function::Case.of(branches))?);
+        }
+        let replacement = |(key, (id, _)): (&Typed, &(Id, Expr))| {
+            (key.expr.clone(), if key.is_value { key.as_column(column(*id)).to(key.ty()) } else { column(*id) })
+        };
+        let replacements: HashMap<Expr, Expr> = grouping.keys.iter().zip(&keys).map(replacement).collect();
+        for expr in exprs {
+            match replacements.get(expr) {
+                Some(key) => *expr = key.clone(),
+                None => self.regroup(expr, &replacements),
+            }
+            if let Some(id) = self.needs(expr).into_iter().find(|id| inputs.contains_key(id)) {
+                let name = scope
+                    .columns
+                    .iter()
+                    .find(|visible| visible.column.value.expr == column(id))
+                    .map_or("a column".into(), |visible| quoted(&visible.column.name));
+                return Err(Error::usage(format!("{name} must be in GROUP BY, or inside an aggregate")));
+            }
+        }
+        Ok(())
+    }
+
+    fn regroup(&mut self, expr: &mut Expr, replacements: &HashMap<Expr, Expr>) {
+        expr.rewrite(&mut |expr| {
+            replacements.get(expr).filter(|_| !expr.is_constant()).map(|key| *expr = key.clone()).is_some()
+        });
+        for id in ids(expr) {
+            if let Some((first, mut attachment)) =
+                self.owner(id).and_then(|first| self.attachments.remove_entry(&first))
+            {
+                attachment
+                    .keys
+                    .iter_mut()
+                    .map(|[outer, _]| outer)
+                    .chain(&mut attachment.conditions)
+                    .for_each(|expr| self.regroup(expr, replacements));
+                self.attachments.insert(first, attachment);
+            }
+        }
+    }
+
+    pub(super) fn distinct(&mut self, flow: &mut Flow, columns: &mut [Named], order: &mut [Expr]) -> Result<()> {
+        let mut grouping = Grouping::default();
+        for named in &*columns {
+            grouping.sets[0].push(self.add_key(named.value.clone(), &mut grouping.keys)?);
+        }
+        let exprs = columns.iter_mut().map(|named| &mut named.value.expr).chain(order).collect();
+        self.group(flow, grouping, Aggregates::default(), exprs, &Scope::default())
+            .map_err(|error| error.fix("with DISTINCT, order by the result's columns"))
+    }
+
+    fn add_call(&mut self, function: AggregateFunction, distinct: bool, inputs: Vec<Expr>) -> Result<Expr> {
+        let (id, aggregate) = (self.planner.id(), Aggregate { function, distinct });
+        let calls = &mut self.aggregates.as_mut().ok_or_else(misplaced)?.calls;
+        let known = calls.iter().find(|call| call.1 == aggregate && call.2 == inputs).map(|call| call.0);
+        calls.extend(known.is_none().then_some((id, aggregate, inputs)));
+        Ok(column(known.unwrap_or(id)))
+    }
+
+    /// Binds an aggregate's arguments, which see the input's columns and hold no aggregates.
+    pub(super) fn inside_aggregate<T>(
+        &mut self,
+        scope: &Scope,
+        bind: impl FnOnce(&mut Self, &Scope) -> Result<T>,
+    ) -> Result<T> {
+        let aliases =
+            scope.aliases.iter().filter(|(alias, _)| !self.is_aggregated(&alias.value.expr)).cloned().collect();
+        let aggregates = self.aggregates.take().ok_or_else(misplaced)?;
+        let bound = bind(self, &Scope { aliases, ..scope.clone() });
+        self.aggregates = Some(aggregates);
+        bound
+    }
+
+    /// `None` for the arguments is `*`. Only rows that meet `filter` count.
+    pub(super) fn aggregate(
+        &mut self,
+        name: &str,
+        distinct: bool,
+        arguments: Option<Vec<Typed>>,
+        filter: Option<Expr>,
+    ) -> Result<Typed> {
+        let filtered = |input: Expr| {
+            filter.iter().fold(input, |input, filter| Function::Case.of([filter.clone(), input, Expr::NULL]))
+        };
+        let counted = |expr| Typed { is_value: false, ..Typed::new(expr, Type::Int) };
+        let value = match (name, arguments.as_deref()) {
+            ("grouping" | "grouping_id", Some(keys @ [_, ..])) if keys.len() < 64 => {
+                let id = self.planner.id();
+                self.aggregates
+                    .as_mut()
+                    .ok_or_else(misplaced)?
+                    .groupings
+                    .push((id, keys.iter().map(|key| key.expr.clone()).collect()));
+                return Ok(counted(column(id)));
+            }
+            ("count", None | Some([])) if !distinct && filter.is_none() => {
+                return self.add_call(AggregateFunction::CountRows, false, Vec::new()).map(counted);
+            }
+            ("count", None | Some([])) if !distinct => Typed::text(""),
+            ("count_if", Some([condition])) => {
+                Typed::new(Function::Case.of([condition.condition()?, Expr::text(""), Expr::NULL]), Type::Text)
+            }
+            ("count", Some(parts @ [_, _, ..])) if distinct => {
+                // Each part's length goes first, so that different rows give different text.
+                let length = |cells: Expr| {
+                    [
+                        Function::Text(mapjoin_plan::TextFunction::OctetLength).of([cells.clone()]),
+                        Expr::text(":"),
+                        cells,
+                    ]
+                };
+                Typed::new(
+                    Function::Text(mapjoin_plan::TextFunction::Concat)
+                        .of(parts.iter().flat_map(|part| length(part.group_key().cells())).collect::<Vec<_>>()),
+                    Type::Text,
+                )
+            }
+            (_, Some([only])) => only.clone(),
+            _ => return Err(Error::usage(format!("{name} takes one argument"))),
+        };
+        match name {
+            "count" | "count_if" => {
+                let input = if distinct { value.group_key().cells() } else { value.expr };
+                self.add_call(AggregateFunction::Count, distinct, vec![filtered(input)]).map(counted)
+            }
+            "min" | "max" => {
+                let key = value.order_key(|order| (order.strict, order.descending) = (true, name == "max"));
+                Ok(value.as_column(self.add_call(
+                    AggregateFunction::Least,
+                    false,
+                    vec![filtered(key), filtered(value.cells())],
+                )?))
+            }
+            _ => {
+                let number =
+                    if value.ty() == Type::Bool { value.cast(Type::Int) } else { value.cast(value.numeric()?) };
+                let function =
+                    if number.ty() == Type::Float { AggregateFunction::SumFloat } else { AggregateFunction::SumExact };
+                let input = filtered(if distinct { number.cells() } else { number.expr.clone() });
+                let sum = Typed {
+                    is_value: false,
+                    ..Typed::new(self.add_call(function, distinct, vec![input.clone()])?, number.ty())
+                };
+                if name == "sum" {
+                    return Ok(sum.cast(sum.ty()));
+                }
+                arithmetic('/', &sum, &counted(self.add_call(AggregateFunction::Count, distinct, vec![input])?))
+            }
+        }
+    }
+}
+
+fn misplaced() -> Error {
+    Error::usage("an aggregate cannot stand here").fix("use it in SELECT, HAVING or ORDER BY, and not inside another")
+}

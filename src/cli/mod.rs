@@ -1,0 +1,203 @@
+//! The command line.
+
+mod args;
+mod lookups;
+mod summary;
+
+use std::ffi::OsString;
+use std::io::{self, IsTerminal, Write};
+use std::path::Path;
+
+use args::{Cli, Command, Common, PeriodArg, SqlArgs};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use lookups::trimmed;
+
+use crate::{Cohort, Error, ErrorKind, Index, Job, Join, KeyComparison, Options, Period, Result, Sql, Table};
+
+const INTERRUPTED: u8 = 130;
+
+/// Returns the exit code.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    // A panic is reported as an error, once.
+    if std::env::var_os("RUST_BACKTRACE").is_none() {
+        std::panic::set_hook(Box::new(|_| ()));
+    }
+    // This fails where a signal is being ignored, as under nohup, and then it should stay so.
+    let _ = ctrlc::try_set_handler(|| {
+        mapjoin_formats::storage::remove_unfinished_files();
+        std::process::exit(INTERRUPTED.into());
+    });
+    let parsed = Cli::command()
+        .try_get_matches_from(arguments)
+        .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
+    let error = match parsed.map(|(cli, matches)| mapjoin_formats::catching(|| dispatch(cli.command, &matches))) {
+        Ok(Ok(())) => return 0,
+        Ok(Err(error)) => error,
+        Err(usage) => {
+            let _ = usage.print();
+            return usage.exit_code() as u8;
+        }
+    };
+    let code = match error.kind() {
+        ErrorKind::Closed => return 0,
+        ErrorKind::Data => 1,
+        ErrorKind::Usage => 2,
+        ErrorKind::Cancelled => INTERRUPTED,
+    };
+    let _ = writeln!(io::stderr(), "error: {error}");
+    code
+}
+
+fn table(names: Vec<String>) -> Table {
+    if names.is_empty() { "-".into() } else { Table::of_files(names) }
+}
+
+fn dispatch(command: Command, matches: &ArgMatches) -> Result<()> {
+    match command {
+        Command::Join(args) => {
+            let lookups = matches.subcommand_matches("join").map_or(Ok(Vec::new()), lookups::from_matches)?;
+            if lookups.is_empty()
+                && args.stream.len() == 2
+                && args.select.is_none()
+                && args.sort.is_empty()
+                && args.common.to.is_none()
+                && args.common.output.is_none()
+            {
+                let fix = format!(
+                    "name the small table with a kind of join: mapjoin join {} --inner {} --on KEY",
+                    args.stream[0], args.stream[1]
+                );
+                return Err(Error::usage("there is no lookup").fix(fix));
+            }
+            run(
+                Join {
+                    stream: table(args.stream),
+                    lookups,
+                    select: args.select.map(trimmed),
+                    sort: trimmed(args.sort),
+                }
+                .into(),
+                args.common,
+            )
+        }
+        Command::Sql(args) => run(sql(&args)?.into(), args.common),
+        Command::Cohort(args) => {
+            let period = match args.period {
+                PeriodArg::Year => Period::Year,
+                PeriodArg::Quarter => Period::Quarter,
+                PeriodArg::Month => Period::Month,
+            };
+            let (only, converted_from, plain) = (
+                trimmed(args.only),
+                trimmed(args.converted_from),
+                Cohort::new(table(args.orders), &args.customer, &args.date),
+            );
+            run(
+                Cohort { segment: args.segment, only, converted_from, period, chart: args.chart, ..plain }.into(),
+                args.common,
+            )
+        }
+        Command::Index(args) => {
+            let comparison =
+                KeyComparison { ignore_case: args.ignore_case, trim: args.trim, numeric: args.numeric, ip: args.ip };
+            run(Index { table: table(args.table), keys: trimmed(args.on), comparison }.into(), args.common)
+        }
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "mapjoin", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
+        Command::Man => Ok(man_page(&mut io::stdout())?),
+    }
+}
+
+/// One page, with a section for each command.
+fn man_page(out: &mut impl Write) -> io::Result<()> {
+    let mut command = Cli::command();
+    command.build();
+    let page = clap_mangen::Man::new(
+        command
+            .clone()
+            .about("join a huge table against small ones")
+            .long_about(command.get_about().cloned().unwrap_or_default()),
+    );
+    page.render_title(out)?;
+    page.render_name_section(out)?;
+    page.render_synopsis_section(out)?;
+    page.render_description_section(out)?;
+    for subcommand in command.get_subcommands_mut().filter(|subcommand| subcommand.get_before_help().is_some()) {
+        let help = subcommand.clone().term_width(100).render_help().to_string();
+        let lines: Vec<String> =
+            help.lines().map(|line| format!("\\&{}", line.replace('\\', "\\e").replace('-', "\\-"))).collect();
+        writeln!(out, ".SH \"MAPJOIN {}\"\n.nf\n{}\n.fi", subcommand.get_name().to_uppercase(), lines.join("\n"))?;
+    }
+    Ok(())
+}
+
+fn sql(args: &SqlArgs) -> Result<Sql> {
+    let query = args.file.as_deref().map_or_else(
+        || Ok(args.query.clone().unwrap_or_default()),
+        |path| read_query(path).map_err(|error| error.at(path.display())),
+    )?;
+    if let (Some(file), Some(output)) = (&args.file, &args.common.output)
+        && file.canonicalize().is_ok_and(|file| Path::new(output).canonicalize().is_ok_and(|output| output == file))
+    {
+        return Err(Error::usage("this output is also an input, as the query").at(output).fix("write to another file"));
+    }
+    args.tables.iter().try_fold(Sql::new(query), |sql, text| {
+        match text.split_once('=').filter(|(name, _)| !name.contains([':', '/'])) {
+            Some((name, table)) => Ok(sql.with(name.trim(), table)),
+            None => {
+                Err(Error::usage(format!("-t {text} gives the table no name")).fix(format!("write -t NAME={text}")))
+            }
+        }
+    })
+}
+
+fn read_query(path: &Path) -> Result<String> {
+    use std::io::Read;
+    let (file, mut bytes): (Box<dyn Read>, _) =
+        (if path == Path::new("-") { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) }, Vec::new());
+    file.take(4 << 20).read_to_end(&mut bytes)?;
+    match encoding_rs::UTF_8.decode(&bytes) {
+        (text, _, false) => Ok(text.into()),
+        _ => Err(Error::usage("the query's encoding is not UTF-8").fix("save it as UTF-8")),
+    }
+}
+
+fn run(mut job: Job, common: Common) -> Result<()> {
+    let Common {
+        output,
+        to,
+        report,
+        quiet,
+        delimiter,
+        header,
+        no_header,
+        encoding,
+        bad_rows,
+        threads,
+        memory,
+        temp_dir,
+        explain,
+    } = common;
+    let header = (header || no_header).then_some(header);
+    job.options =
+        Options { delimiter, header, encoding, to, threads, memory, temp_dir, bad_rows, report, ..Options::default() };
+    let path = output.as_deref().unwrap_or("-");
+    if explain {
+        return Ok(io::stdout().write_all(job.explain(path)?.as_bytes())?);
+    }
+    let is_watched = io::stderr().is_terminal() && !quiet;
+    // A bar would be drawn across rows that go to the same terminal.
+    let has_room = path != "-" || !io::stdout().is_terminal();
+    let report = if is_watched && has_room {
+        summary::with_progress(&job.control, || job.write(path))
+    } else {
+        job.write(path)
+    }?;
+    for line in summary::lines(&report, is_watched).into_iter().filter(|_| !quiet) {
+        let _ = writeln!(io::stderr(), "{line}");
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    mapjoin::cli::main(std::env::args_os()).into()
+}
