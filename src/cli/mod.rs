@@ -56,19 +56,6 @@ fn dispatch(command: Command, matches: &ArgMatches) -> Result<()> {
     match command {
         Command::Join(args) => {
             let lookups = matches.subcommand_matches("join").map_or(Ok(Vec::new()), lookups::from_matches)?;
-            if lookups.is_empty()
-                && args.stream.len() == 2
-                && args.select.is_none()
-                && args.sort.is_empty()
-                && args.common.to.is_none()
-                && args.common.output.is_none()
-            {
-                let fix = format!(
-                    "name the small table with a kind of join: mapjoin join {} --inner {} --on KEY",
-                    args.stream[0], args.stream[1]
-                );
-                return Err(Error::usage("there is no lookup").fix(fix));
-            }
             run(
                 Join {
                     stream: table(args.stream),

@@ -82,9 +82,12 @@ fn panel(area: &DrawingArea<SVGBackend, Shift>, segment: &str, periods: &[&str],
         .build_cartesian_2d(0.0..periods.len() as f64, 0..top + top / 8 + 1)?;
     let mut mesh = chart.configure_mesh();
     mesh.disable_x_mesh()
-        .x_labels(0)
+        .x_labels(1)
+        .x_label_formatter(&|_| String::new())
+        .set_tick_mark_size(LabelAreaPosition::Bottom, 0)
         .y_labels(6)
-        .max_light_lines(0)
+        .max_light_lines(1)
+        .light_line_style(TRANSPARENT)
         .bold_line_style(BLACK.mix(0.1))
         .label_style((FONT, 14));
     mesh.y_label_formatter(&|count| thousands(*count as u64)).draw()?;

@@ -11,6 +11,7 @@ use mapjoin_scan::{Bump, Cell, Fields};
 use mapjoin_table::{Entry, Table};
 use mapjoin_values::{Culprit, Error, Result, Value};
 
+use crate::keys::KeyShape;
 use crate::lookup::View;
 use crate::program::{Call, Node, NodeId, Program};
 
@@ -58,6 +59,16 @@ pub(crate) fn positions_where(len: usize, scratch: &Bump, keep: impl Fn(usize) -
         count += usize::from(keep(position));
     }
     &positions[..count]
+}
+
+pub(crate) fn set_positions<'a>(bits: &BooleanBuffer, scratch: &'a Bump) -> &'a [u32] {
+    match bits.count_set_bits() {
+        count if count == bits.len() => &POSITIONS[..count],
+        count => {
+            let mut positions = bits.set_indices_u32();
+            scratch.alloc_slice_fill_with(count, |_| positions.next().unwrap_or(0))
+        }
+    }
 }
 
 #[inline]
@@ -123,6 +134,11 @@ impl<'a> Batch<'a> {
                     self.scope.lookups[probe].index.map_or(stored, |(index, _)| index.values(stored, self.scratch)),
                 )
             }
+            Node::Key(parts, null_safe) => Value::Text(KeyShape { parts: parts.len(), null_safe }.encode(
+                &self.all_cells(parts)?,
+                self.len(),
+                self.scratch,
+            )),
             Node::Text(text) => Value::Text(self.repeat(text.as_ref().map_or(Cell::null(), |text| text.cell()))),
             Node::Constant(array) => Value::Array(array.slice(0, self.len())),
             Node::Call(call) => self.call(call).map_err(|error| self.blame_call(call, error))?,
@@ -171,8 +187,11 @@ impl<'a> Batch<'a> {
         }
         let (records, field) = (view.records, view.field(column));
         let read = |start: Entry, skipped| {
+            if start == Table::MISS {
+                return (missing, start);
+            }
             let mut fields = Fields::new(records, start as usize).after(skipped);
-            (if start == Table::MISS { missing } else { fields.field() }, fields.position() as Entry)
+            (fields.field(), fields.position() as Entry)
         };
         if field == 1 {
             return self.scratch.alloc_slice_fill_iter(starts.iter().map(|&start| read(start, 1).0));
@@ -217,7 +236,7 @@ impl<'a> Batch<'a> {
                 value => return value,
             }
         }
-        let positions = positions_where(self.len(), self.scratch, |row| wanted.value(row));
+        let positions = set_positions(wanted, self.scratch);
         let mut sources = vec![None; self.len()];
         (0..).zip(positions).for_each(|(source, &position)| sources[position as usize] = Some(source));
         Ok(match self.select(positions, self.scratch).value(node)? {

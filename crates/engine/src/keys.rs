@@ -1,32 +1,6 @@
 //! One cell for a key of any number of parts.
 
-use mapjoin_scan::{Buffer, Bump, Cell, Fields};
-
-fn cut<'a>(bytes: &Buffer, ends: &[usize], scratch: &'a Bump) -> &'a mut [Cell<'a>] {
-    let (all, mut start) = (Cell::copied(bytes, scratch), 0);
-    scratch.alloc_slice_fill_iter(ends.iter().map(|&end| all.slice(std::mem::replace(&mut start, end), end)))
-}
-
-/// Each row's parts as a record.
-pub(crate) fn records<'a>(parts: &[&[Cell]], rows: usize, scratch: &'a Bump) -> &'a mut [Cell<'a>] {
-    let (mut bytes, mut ends) = (Buffer::with_capacity(16 * rows), vec![0; rows]);
-    bytes.push_records(parts, &mut ends);
-    cut(&bytes, &ends, scratch)
-}
-
-/// Each row's parts end to end.
-pub(crate) fn joined<'a>(parts: &[&'a [Cell<'a>]], rows: usize, scratch: &'a Bump) -> &'a [Cell<'a>] {
-    if let [only] = parts {
-        return only;
-    }
-    let mut bytes = Buffer::with_capacity(16 * rows);
-    let end = |row: usize| {
-        parts.iter().for_each(|part| bytes.push_cell(part[row]));
-        bytes.len()
-    };
-    let ends: Vec<usize> = (0..rows).map(end).collect();
-    cut(&bytes, &ends, scratch)
-}
+use mapjoin_scan::{Bump, Cell, Fields, records};
 
 /// How the keys of one join are put together.
 #[derive(Clone, Copy)]
@@ -47,7 +21,9 @@ impl KeyShape<'_> {
         }
         let keys = records(parts, rows, scratch);
         for (_, part) in parts.iter().enumerate().filter(|(index, _)| self.null_safe.get(*index) != Some(&true)) {
-            keys.iter_mut().zip(*part).filter(|(_, cell)| cell.is_null()).for_each(|(key, _)| *key = Cell::null());
+            if part.iter().fold(false, |found, cell| found | cell.is_null()) {
+                keys.iter_mut().zip(*part).for_each(|(key, cell)| *key = key.null_if(cell.is_null()));
+            }
         }
         keys
     }

@@ -20,6 +20,7 @@ use crate::run::Run;
 const FIRST_KEYS: usize = 2048;
 const MOST_KEYS: usize = 3072;
 const TRIES_PER_SHAPE: u8 = 16;
+const ALL_SHAPES_UP_TO: usize = 500_000;
 const LONGEST_KEY: usize = 1024;
 const EXAMPLES: usize = 5;
 /// A lookup of more keys than this is searched only in part, unless much of the stream found no match.
@@ -30,6 +31,8 @@ pub(crate) struct Sampler {
     /// The chunk of each of the first keys.
     chunks: Vec<u64>,
     tries: usize,
+    seen: usize,
+    looked: usize,
     shapes: Box<[u8; 4096]>,
 }
 
@@ -63,7 +66,14 @@ fn shape(key: Cell) -> usize {
 
 impl Sampler {
     pub fn new(hasher: Hasher) -> Self {
-        Self { keys: KeySet::new(hasher), chunks: Vec::new(), tries: 0, shapes: Box::new([0; 4096]) }
+        Self {
+            keys: KeySet::new(hasher),
+            chunks: Vec::new(),
+            tries: 0,
+            seen: 0,
+            looked: 0,
+            shapes: Box::new([0; 4096]),
+        }
     }
 
     pub fn see(&mut self, chunk: u64, keys: &[Cell], positions: &[u32]) {
@@ -71,6 +81,12 @@ impl Sampler {
             FIRST_KEYS.saturating_sub(self.tries).max(usize::from(self.keys.len() < MOST_KEYS)).min(positions.len());
         self.tries += eager;
         positions[..eager].iter().for_each(|&position| self.take(chunk, keys[position as usize]));
+        // Once very many keys have passed, only some batches are looked through.
+        self.seen += positions.len();
+        if self.seen > ALL_SHAPES_UP_TO && self.looked > self.seen / 8 {
+            return;
+        }
+        self.looked += if self.seen > ALL_SHAPES_UP_TO { positions.len() } else { 0 };
         for &position in &positions[eager..] {
             let key = keys[position as usize];
             let tries = &mut self.shapes[shape(key) % 4096];
@@ -116,10 +132,10 @@ pub(crate) fn report(run: &Run, probe: &Probe, lookup: &Lookup, mut tally: Tally
     let missed: Vec<&[u8]> = tally.missed.iter().map(|(_, key)| &key[..]).filter(|&key| seen.insert(key)).collect();
     let (Tally { probed, matched, .. }, shape, name) = (&tally, lookup.shape, &lookup.spec.name);
     let is_filter = probe.kind.only_asks_whether();
-    let searched = if *matched == 0 || (!is_filter && 2 * matched < *probed) {
-        usize::MAX
-    } else {
-        ALWAYS_SEARCHED.max(*probed as usize / 128)
+    let searched = match probe.kind {
+        _ if *matched == 0 || (!is_filter && 2 * matched < *probed) => usize::MAX,
+        JoinKind::Mark => ALWAYS_SEARCHED / 10,
+        _ => ALWAYS_SEARCHED.max(*probed as usize / 128),
     };
     let near = if missed.is_empty() || shape.parts == 0 {
         BTreeMap::new()

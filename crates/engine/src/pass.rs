@@ -8,7 +8,7 @@ use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_table::Entry;
 use mapjoin_values::Result;
 
-use crate::batch::{BATCH_ROWS, Batch, POSITIONS, Scope};
+use crate::batch::{BATCH_ROWS, Batch, POSITIONS, Scope, set_positions};
 use crate::lookup::{View, Window};
 use crate::prepare::{Feed, Prepared};
 use crate::probe::{Join, JoinWorker};
@@ -252,10 +252,7 @@ fn push(
     match (&pass.operators[step], join) {
         (_, Some(join)) => join.push(chunk, batch, &mut next),
         (Operator::Filter(condition), _) => {
-            let holds = batch.holds(*condition)?;
-            let (kept, mut positions) =
-                (batch.scratch.alloc_slice_fill_copy(holds.count_set_bits(), 0), holds.set_indices_u32());
-            kept.fill_with(|| positions.next().unwrap_or(0));
+            let kept = set_positions(&batch.holds(*condition)?, batch.scratch);
             next(batch.keep(kept))
         }
         (Operator::Limit(rows), _) => {

@@ -10,12 +10,14 @@
 
 use std::sync::Mutex;
 
+use arrow_array::cast::AsArray;
+use arrow_buffer::BooleanBuffer;
 use mapjoin_plan::{JoinKind, Probe};
 use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_table::{Entry, Table};
 use mapjoin_values::Result;
 
-use crate::batch::{BATCH_ROWS, Batch, gather, positions_where};
+use crate::batch::{BATCH_ROWS, Batch, gather, positions_where, set_positions, truths};
 use crate::lookup::{Bits, Lookup};
 use crate::misses::{self, Sampler, Tally};
 use crate::pass::Purpose;
@@ -91,14 +93,18 @@ impl<'p> Join<'p> {
 
 impl JoinWorker<'_> {
     pub fn push(&mut self, chunk: u64, mut batch: Batch, next: &mut dyn FnMut(Batch) -> Result<()>) -> Result<()> {
-        let (Join { probe, nodes, lookup, .. }, len, scratch) = (self.join, batch.len(), batch.scratch);
+        let (Join { probe, nodes, .. }, len, scratch) = (self.join, batch.len(), batch.scratch);
         let view = &batch.scope.lookups[nodes.position];
-        let keys = lookup.shape.encode(&batch.all_cells(&nodes.keys)?, len, scratch);
+        let keys = batch.cells(nodes.key)?;
         let found = scratch.alloc_slice_fill_copy(len, Table::MISS);
+        if probe.kind == JoinKind::Mark && nodes.condition.is_none() && nodes.point.is_none() && !view.has_several() {
+            self.mark(chunk, &batch, keys, found)?;
+            batch.entries.push(found);
+            return next(batch);
+        }
         view.probe(keys, found)?;
-        let misses = found.iter().filter(|&&found| found == Table::MISS).count();
         let missed = |found: &[Entry]| positions_where(len, scratch, |row| found[row] == Table::MISS);
-        let mut unmatched = if misses == 0 { &[][..] } else { missed(found) };
+        let mut unmatched = if found.contains(&Table::MISS) { missed(found) } else { &[] };
         if self.join.tally.is_some() {
             self.sampler.see(chunk, keys, unmatched);
         }
@@ -122,6 +128,33 @@ impl JoinWorker<'_> {
             kind if kind.keeps_unmatched_rows() || unmatched.is_empty() => batch,
             _ => batch.keep(positions_where(len, scratch, |row| found[row] != Table::MISS)),
         })
+    }
+
+    /// Looks up only the rows that something will ask about.
+    fn mark(&mut self, chunk: u64, batch: &Batch, keys: &[Cell], found: &mut [Entry]) -> Result<()> {
+        let (Join { probe, nodes, .. }, scratch) = (self.join, batch.scratch);
+        let mut asked = BooleanBuffer::new_set(keys.len());
+        for (&node, (_, value)) in nodes.unasked.iter().zip(&probe.unasked) {
+            // A condition that fails here may not where it really stands.
+            if let Ok(condition) = batch.array(node) {
+                asked &= &!&truths(&if *value {
+                    condition.as_boolean().clone()
+                } else {
+                    arrow_arith::boolean::not(condition.as_boolean())?
+                });
+            }
+        }
+        let rows = set_positions(&asked, scratch);
+        let (keys, answers) = (gather(keys, rows, scratch), scratch.alloc_slice_fill_copy(rows.len(), Table::MISS));
+        batch.scope.lookups[nodes.position].probe(keys, answers)?;
+        rows.iter().zip(&*answers).for_each(|(&row, &answer)| found[row as usize] = answer);
+        // A mark mostly misses by design, so only its first misses are sampled.
+        if self.join.tally.is_some() && self.probed < 100_000 {
+            self.sampler.see(chunk, keys, positions_where(keys.len(), scratch, |row| answers[row] == Table::MISS));
+        }
+        self.probed += keys.len() as u64;
+        self.matched += answers.iter().filter(|&&answer| answer != Table::MISS).count() as u64;
+        Ok(())
     }
 
     /// Returns which rows matched.

@@ -17,6 +17,8 @@ pub(crate) enum Node {
     Stream(usize),
     /// A probe's position in the pipeline, and a column of its lookup.
     Field(usize, usize),
+    /// A join's key: its parts, and whether NULL equals NULL in each.
+    Key(Vec<NodeId>, Vec<bool>),
     Text(Option<Buffer>),
     /// Repeated for a whole batch.
     Constant(ArrayRef),
@@ -42,9 +44,10 @@ pub(crate) enum StepNodes {
 
 pub(crate) struct ProbeNodes {
     pub position: usize,
-    pub keys: Vec<NodeId>,
+    pub key: NodeId,
     pub point: Option<NodeId>,
     pub condition: Option<NodeId>,
+    pub unasked: Vec<NodeId>,
     pub unmatched: Vec<NodeId>,
 }
 
@@ -80,9 +83,10 @@ impl Program {
                 Step::Limit { .. } => StepNodes::Limit,
                 Step::Probe(probe) => StepNodes::Probe(ProbeNodes {
                     position: compiler.position(probe.lookup),
-                    keys: compiler.add_all(&probe.keys)?,
+                    key: compiler.key(&probe.keys, &plan.lookup(probe.lookup).null_safe)?,
                     point: compiler.add_all(&probe.point)?.pop(),
                     condition: compiler.add_all(&probe.condition)?.pop(),
+                    unasked: compiler.add_all(probe.unasked.iter().map(|(condition, _)| condition))?,
                     unmatched: compiler.add_all(probe.unmatched.iter().flat_map(|(_, outputs)| outputs))?,
                 }),
             };
@@ -116,6 +120,15 @@ impl<'p> Compiler<'p> {
 
     fn add_all(&mut self, exprs: impl IntoIterator<Item = &'p Expr>) -> Result<Vec<NodeId>> {
         exprs.into_iter().map(|expr| self.add(expr)).collect()
+    }
+
+    fn key(&mut self, parts: &'p [Expr], null_safe: &[bool]) -> Result<NodeId> {
+        let (parts, nodes) = (self.add_all(parts)?, &mut self.program.nodes);
+        let known = nodes
+            .iter()
+            .position(|node| matches!(node, Node::Key(known, safe) if *known == parts && safe == null_safe));
+        nodes.extend(known.is_none().then(|| Node::Key(parts, null_safe.into())));
+        Ok(known.unwrap_or(nodes.len() - 1))
     }
 
     fn add(&mut self, expr: &'p Expr) -> Result<NodeId> {

@@ -68,7 +68,7 @@ fn decompress(magic: &[u8], name: &str, stored: Bytes) -> Result<(bool, Bytes)> 
     let buffered = |stored| BufReader::with_capacity(128 << 10, stored);
     let (codec, plain): (_, Bytes) = match magic {
         [] => return Ok((false, stored)),
-        [0x1f, 0x8b, ..] => ("gzip", Box::new(flate2::bufread::MultiGzDecoder::new(buffered(stored)))),
+        [0x1f, 0x8b, ..] => ("gzip", Box::new(Members::new(sirocco::Format::Gzip, buffered(stored)))),
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
             decoder.window_log_max(31)?;
@@ -83,9 +83,7 @@ fn decompress(magic: &[u8], name: &str, stored: Bytes) -> Result<(bool, Bytes)> 
             return Err(Error::data(format!("files of the {tool} program are not read"))
                 .fix(format!("pipe it in from {tool} -dc")));
         }
-        _ if name.ends_with(".deflate") => {
-            ("zlib", Box::new(ZlibStreams(flate2::bufread::ZlibDecoder::new(buffered(stored)))))
-        }
+        _ if name.ends_with(".deflate") => ("zlib", Box::new(Members::new(sirocco::Format::Zlib, buffered(stored)))),
         _ if name.ends_with(".snappy") && !magic.starts_with(b"PAR1") => {
             ("Snappy", Box::new(HadoopBlocks::new(buffered(stored), BlockCodec::Snappy)))
         }
@@ -121,18 +119,28 @@ impl Read for Blamed {
     }
 }
 
-/// One zlib stream after another, as `hadoop fs -getmerge` leaves them.
-struct ZlibStreams(flate2::bufread::ZlibDecoder<BufReader<Bytes>>);
+/// One gzip or zlib stream after another, as `cat` and `hadoop fs -getmerge` leave them.
+struct Members {
+    format: sirocco::Format,
+    current: Option<sirocco::inflate::Reader<BufReader<Bytes>>>,
+}
 
-impl Read for ZlibStreams {
+impl Members {
+    fn new(format: sirocco::Format, stored: BufReader<Bytes>) -> Self {
+        Self { format, current: Some(sirocco::inflate::Reader::new(format, stored)) }
+    }
+}
+
+impl Read for Members {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        loop {
-            let count = self.0.read(buffer)?;
-            if count > 0 || buffer.is_empty() || self.0.get_mut().fill_buf()?.is_empty() {
+        while let Some(member) = &mut self.current {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() || member.get_mut().fill_buf()?.is_empty() {
                 return Ok(count);
             }
-            let rest = self.0.reset(BufReader::with_capacity(0, Box::new(io::empty())));
-            self.0.reset(rest);
+            self.current =
+                self.current.take().map(|member| sirocco::inflate::Reader::new(self.format, member.into_inner()));
         }
+        Ok(0)
     }
 }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
-use mapjoin_scan::{Bump, Cell, Fields, Quoting, Syntax};
+use mapjoin_scan::{Bump, Cell, Fields, Quoting, Seen, Syntax};
 use mapjoin_table::Entry;
 use mapjoin_values::{Error, Fold, Looks, Meaning, Result, Spelling, Type, Value};
 use serde::{Deserialize, Serialize};
@@ -280,7 +280,7 @@ impl Index {
     /// The values of cells as they are stored.
     pub fn values<'a>(&self, stored: &'a [Cell<'a>], scratch: &'a Bump) -> &'a [Cell<'a>] {
         let Some(dialect) = &self.description.dialect else { return stored };
-        let read = dialect.read(stored.iter().copied(), true, scratch);
+        let read = dialect.read(stored.iter().copied(), Seen::ANYTHING, scratch);
         scratch.alloc_slice_fill_iter(
             read.iter().zip(stored).map(|(&read, &stored)| if stored.is_null() { stored } else { read }),
         )
@@ -296,7 +296,7 @@ impl Index {
         let (Some(ours), Style::Delimited(theirs)) = (&self.description.dialect, style) else { return Ok(None) };
         let null = Cell::copied(ours.nulls.text().as_bytes(), scratch);
         let raw = scratch.alloc_slice_fill_iter(stored.iter().map(|&cell| if cell.is_null() { null } else { cell }));
-        ours.respell(raw, true, theirs, scratch).map(Some)
+        ours.respell(raw, Seen::ANYTHING, theirs, scratch).map(Some)
     }
 
     pub(crate) fn source(&self, first_chunk: u64) -> impl Source + '_ {

@@ -1,6 +1,6 @@
 //! How values are spelt in text output.
 
-use mapjoin_scan::{Buffer, Bump, Cell, Quoting, Syntax, unquote};
+use mapjoin_scan::{Buffer, Bump, Cell, Quoting, Seen, Syntax, unquote};
 use mapjoin_values::{Error, Meaning, Result, Type, map_cells, quoted};
 use serde::{Deserialize, Serialize};
 
@@ -59,22 +59,25 @@ impl Dialect {
         format!("{}-separated", name.unwrap_or_else(|| quoted(delimiter)))
     }
 
-    /// The values of cells as they stand in a file. Without `has_quotes`, none is taken for quoted.
+    /// The values of cells as they stand in a file.
     #[inline]
     pub(crate) fn read<'a>(
         &self,
         raw: impl ExactSizeIterator<Item = Cell<'a>>,
-        has_quotes: bool,
+        seen: Seen,
         scratch: &'a Bump,
     ) -> &'a [Cell<'a>] {
         let empty_is_null = self.nulls != Nulls::Marked;
-        let cells = scratch.alloc_slice_fill_iter(
-            raw.map(|cell| if (cell.is_empty() & empty_is_null) | is_null_mark(cell) { Cell::null() } else { cell }),
-        );
+        let cells = match (empty_is_null, seen.backslashes) {
+            (true, false) => scratch.alloc_slice_fill_iter(raw.map(|cell| cell.null_if(cell.is_empty()))),
+            _ => scratch.alloc_slice_fill_iter(
+                raw.map(|cell| cell.null_if((cell.is_empty() & empty_is_null) | is_null_mark(cell))),
+            ),
+        };
         if let Nulls::Word(word) = &self.nulls {
             cells.iter_mut().filter(|cell| cell.bytes() == word.as_bytes()).for_each(|cell| *cell = Cell::null());
         }
-        if has_quotes && self.syntax.quoting != Quoting::Off {
+        if seen.quotes && self.syntax.quoting != Quoting::Off {
             for cell in &mut *cells {
                 if let Some(value) = unquote(*cell, scratch) {
                     *cell = if value.is_empty() && empty_is_null { Cell::null() } else { value };
@@ -85,9 +88,9 @@ impl Dialect {
     }
 
     /// Whether cells can be copied into `output` just as they stand.
-    pub(crate) fn suits(&self, output: &Self, has_quotes: bool) -> bool {
+    pub(crate) fn suits(&self, output: &Self, seen: Seen) -> bool {
         let (ours, theirs) = (&self.syntax, &output.syntax);
-        let same_quoting = ours.quoting == theirs.quoting || (ours.quoting != Quoting::Off && !has_quotes);
+        let same_quoting = ours.quoting == theirs.quoting || (ours.quoting != Quoting::Off && !seen.quotes);
         same_quoting && ours.delimiter == theirs.delimiter && ours.line_end == b'\n' && self.nulls == output.nulls
     }
 
@@ -95,15 +98,15 @@ impl Dialect {
     pub(crate) fn respell<'a>(
         &self,
         raw: &'a [Cell<'a>],
-        has_quotes: bool,
+        seen: Seen,
         output: &Self,
         scratch: &'a Bump,
     ) -> Result<&'a [Cell<'a>]> {
-        if self.suits(output, has_quotes) {
+        if self.suits(output, seen) {
             return Ok(raw);
         }
-        let spelled = output.spell(self.read(raw.iter().copied(), has_quotes, scratch), scratch)?;
-        if self.nulls == output.nulls {
+        let spelled = output.spell(self.read(raw.iter().copied(), seen, scratch), scratch)?;
+        if self.nulls == output.nulls && seen.backslashes {
             spelled.iter_mut().zip(raw).filter(|(_, raw)| is_null_mark(**raw)).for_each(|(cell, raw)| *cell = *raw);
         }
         Ok(spelled)

@@ -6,7 +6,7 @@ use mapjoin_formats::{Format, Style};
 use mapjoin_values::{Fold, Result};
 
 use crate::expr::{Expr, Function, Item, Part};
-use crate::stage::{Duplicates, Input, Pipeline, Plan, Sink, StageId, Step};
+use crate::stage::{Duplicates, Input, JoinKind, Pipeline, Plan, Sink, StageId, Step};
 
 impl Plan {
     pub fn optimize(&mut self) -> Result<()> {
@@ -27,6 +27,7 @@ impl Plan {
                     self.render_upstream(input, output)?;
                 }
                 self.drop_unused_outputs(pipeline);
+                spare_marks(pipeline);
                 for probe in
                     pipeline.probes().filter(|probe| probe.kind.only_asks_whether() && probe.condition.is_none())
                 {
@@ -193,5 +194,40 @@ fn hoist_filters(steps: &mut [Step]) {
         let passes = |step: &&Step| matches!(step, Step::Probe(probe) if !probe.kind.has_tail() && !condition.reads(Part::Lookup(probe.lookup)));
         let passed = steps[..position].iter().rev().take_while(passes).count();
         steps[position - passed..=position].rotate_right(1);
+    }
+}
+
+/// Spares a mark the rows that an earlier `WHEN`, or an earlier side of `AND` or `OR`, has already decided.
+fn spare_marks(pipeline: &mut Pipeline) {
+    const MOST_CONDITIONS: usize = 8;
+    type Decided<'e> = Vec<(&'e Expr, bool)>;
+    fn visit<'e>(expr: &'e Expr, decided: &mut Decided<'e>, marks: &mut HashMap<StageId, Vec<(Expr, bool)>>) {
+        let Some((function, arguments)) = expr.as_call() else { return };
+        if let Function::Matched(stage) = function {
+            let common = marks
+                .entry(*stage)
+                .or_insert_with(|| decided.iter().map(|&(condition, value)| (condition.clone(), value)).collect());
+            common.retain(|(condition, value)| decided.contains(&(condition, *value)));
+        }
+        let outer = decided.len();
+        for (position, argument) in arguments.iter().enumerate() {
+            visit(argument, decided, marks);
+            match function {
+                _ if decided.len() == MOST_CONDITIONS => {}
+                Function::And | Function::Or => decided.push((argument, *function == Function::Or)),
+                Function::Case if position % 2 == 1 => decided.push((&arguments[position - 1], true)),
+                _ => {}
+            }
+        }
+        decided.truncate(outer);
+    }
+    let mut marks = HashMap::new();
+    pipeline.exprs_mut().for_each(|expr| visit(expr, &mut Vec::new(), &mut marks));
+    let mut later = Vec::new();
+    for step in pipeline.steps.iter_mut().rev() {
+        let Step::Probe(probe) = step else { continue };
+        later.push(Part::Lookup(probe.lookup));
+        probe.unasked = marks.remove(&probe.lookup).filter(|_| probe.kind == JoinKind::Mark).unwrap_or_default();
+        probe.unasked.retain(|(condition, _)| !later.iter().any(|&part| condition.reads(part)));
     }
 }

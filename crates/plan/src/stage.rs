@@ -56,6 +56,8 @@ pub struct Probe {
     pub point: Option<Expr>,
     /// What a pair of rows must meet besides.
     pub condition: Option<Expr>,
+    /// For a mark: no one will ask about a row where one of these conditions has its value.
+    pub unasked: Vec<(Expr, bool)>,
     /// Where the rows that find no match are also written.
     pub unmatched: Option<(Write, Vec<Expr>)>,
     /// Set for joins that users want figures for.
@@ -254,7 +256,7 @@ impl Pipeline {
 
 impl Probe {
     pub fn new(lookup: StageId, kind: JoinKind, keys: Vec<Expr>) -> Self {
-        Self { lookup, kind, keys, point: None, condition: None, unmatched: None, about: None }
+        Self { lookup, kind, keys, point: None, condition: None, unasked: Vec::new(), unmatched: None, about: None }
     }
 }
 

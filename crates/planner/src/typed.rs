@@ -179,11 +179,7 @@ fn common_value_type(left: Type, right: Type) -> Result<Option<Type>> {
         _ if left == right => left,
         (Type::Null, only) | (only, Type::Null) => only,
         _ if [left, right].iter().all(|&ty| ty.is_numeric() || is_open(ty)) => {
-            if left == Type::Float || right == Type::Float {
-                Type::Float
-            } else {
-                Type::Number(0)
-            }
+            if left == Type::Float || right == Type::Float { Type::Float } else { Type::Number(0) }
         }
         _ if [left, right].iter().all(|&ty| ty.is_temporal() || is_open(ty)) => Type::Timestamp,
         _ if [left, right].iter().all(|&ty| ty == Type::Bool || is_open(ty)) => Type::Bool,

@@ -83,14 +83,15 @@ impl Buffer {
     pub fn push_rows(&mut self, pieces: &[Piece], rows: Range<usize>, limit: usize) -> usize {
         // Arrays of a known length let the compiler unroll the usual cases.
         dispatch!(Level::new(), _ => match *pieces {
-            [a] => self.interleave(&[a], rows, limit),
-            [a, b] => self.interleave(&[a, b], rows, limit),
-            _ => self.interleave(pieces, rows, limit),
+            _ if pieces.iter().any(|piece| piece.after.len() != 1) => self.interleave::<false>(pieces, rows, limit),
+            [a] => self.interleave::<true>(&[a], rows, limit),
+            [a, b] => self.interleave::<true>(&[a, b], rows, limit),
+            _ => self.interleave::<true>(pieces, rows, limit),
         })
     }
 
     #[inline(always)]
-    fn interleave(&mut self, pieces: &[Piece], rows: Range<usize>, limit: usize) -> usize {
+    fn interleave<const ONE_BYTE_AFTER: bool>(&mut self, pieces: &[Piece], rows: Range<usize>, limit: usize) -> usize {
         let mut out = Cursor::new(self);
         for row in rows.clone() {
             if out.len >= limit {
@@ -98,11 +99,11 @@ impl Buffer {
             }
             for piece in pieces {
                 let cell = piece.cells[row];
-                out.reserve(cell.len() + piece.after.len());
+                out.reserve(cell.len() + if ONE_BYTE_AFTER { 1 } else { piece.after.len() });
                 // SAFETY: room for both was just reserved.
                 unsafe {
                     out.copy(cell);
-                    out.copy(piece.after);
+                    if ONE_BYTE_AFTER { out.byte(piece.after.window::<1>(0)[0]) } else { out.copy(piece.after) }
                 }
             }
         }
@@ -134,7 +135,7 @@ impl Buffer {
 /// A write position held in registers, and stored back when dropped.
 pub(crate) struct Cursor<'a> {
     buffer: &'a mut Buffer,
-    base: *mut u8,
+    pub base: *mut u8,
     capacity: usize,
     pub len: usize,
 }
@@ -182,7 +183,7 @@ impl Drop for Cursor<'_> {
 /// # Safety
 /// `target` must be writable for `cell.len() + PAD` bytes, none of which belong to the cell.
 #[inline(always)]
-unsafe fn copy_padded(cell: Cell, target: *mut u8) {
+pub(crate) unsafe fn copy_padded(cell: Cell, target: *mut u8) {
     let (source, len) = (cell.padded().as_ptr(), cell.len());
     // SAFETY: each step starts at or before `len`, so it ends within the padding of both sides.
     unsafe {

@@ -1,7 +1,10 @@
+use std::alloc::Layout;
 use std::fmt;
 use std::marker::PhantomData;
 
 use bumpalo::Bump;
+
+use crate::lanes;
 
 /// How many bytes past the end of any [`Cell`] can be read.
 pub const PAD: usize = 32;
@@ -31,9 +34,26 @@ impl<'a> Cell<'a> {
     }
 
     pub fn copied(bytes: &[u8], scratch: &'a Bump) -> Self {
-        let padded = scratch.alloc_slice_fill_copy(bytes.len() + PAD, 0);
-        padded[..bytes.len()].copy_from_slice(bytes);
-        Self::new(padded, bytes.len())
+        let start =
+            scratch.alloc_layout(Layout::array::<u8>(bytes.len() + PAD).expect("a size that fits in memory")).as_ptr();
+        // SAFETY: the allocation has room for the bytes and their padding, and both are written.
+        unsafe {
+            start.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
+            start.add(bytes.len()).write_bytes(0, PAD);
+            Self::from_raw(start, bytes.len())
+        }
+    }
+
+    /// # Safety
+    /// `len + PAD` bytes from `start` must be initialised, and unchanged, whenever the cell is read.
+    #[inline(always)]
+    pub(crate) unsafe fn from_raw(start: *const u8, len: usize) -> Self {
+        Self { start, len, borrowed: PhantomData }
+    }
+
+    #[inline(always)]
+    pub fn null_if(self, condition: bool) -> Self {
+        std::hint::select_unpredictable(condition, Self::null(), self)
     }
 
     #[inline]
@@ -130,23 +150,12 @@ impl<'a> Cell<'a> {
         u128::from_le_bytes(self.window(0)) & KEEP[self.len.min(16)]
     }
 
-    /// Like `==`, for where cells of different lengths come at random.
-    #[inline(always)]
-    pub fn equals_unpredictably(self, other: Self) -> bool {
-        let same_start = (self.len == other.len) & (self.head() == other.head());
-        if other.len <= 16 {
-            return same_start;
-        }
-        let tail = |cell: Self| u128::from_ne_bytes(cell.window(cell.len.saturating_sub(16)));
-        let same_ends = same_start & (tail(self) == tail(other));
-        if other.len <= 32 { same_ends } else { same_ends && self.bytes() == other.bytes() }
-    }
-
     #[inline(always)]
     pub fn contains_any(self, bytes: [u8; 4]) -> bool {
         let mut at = 0;
         loop {
-            let first = at + first_of(self.window(at), bytes);
+            let first =
+                at + lanes::equal_to_any(self.window(at), bytes.map(|byte| [byte; 32])).trailing_zeros() as usize;
             at += 32;
             if first < at || at >= self.len {
                 return first < self.len.min(at);
@@ -181,36 +190,17 @@ pub fn prefetch<T>(items: &[T], at: usize) {
     let _ = address;
 }
 
-/// The index of the first byte that is one of `wanted`, or 32.
-#[inline(always)]
-fn first_of(window: [u8; 32], wanted: [u8; 4]) -> usize {
-    #[cfg(target_arch = "x86_64")]
-    let simd = fearless_simd::Level::baseline().as_sse2();
-    #[cfg(target_arch = "aarch64")]
-    let simd = fearless_simd::Level::baseline().as_neon();
-    #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
-    if let Some(simd) = simd {
-        use fearless_simd::prelude::*;
-        let lanes = fearless_simd::u8x32::from_slice(simd, &window);
-        let found =
-            lanes.simd_eq(wanted[0]) | lanes.simd_eq(wanted[1]) | lanes.simd_eq(wanted[2]) | lanes.simd_eq(wanted[3]);
-        return (found.to_bitmask() as u32).trailing_zeros() as usize;
-    }
-    window.iter().position(|byte| wanted.contains(byte)).unwrap_or(32)
-}
-
 /// Compares bytes only: NULL equals the empty cell.
 impl PartialEq for Cell<'_> {
-    #[inline]
+    #[inline(always)]
     fn eq(&self, other: &Self) -> bool {
-        if self.len != other.len {
-            return false;
-        }
-        match self.len {
-            0..=16 => self.head() == other.head(),
-            len @ 17..=32 => {
-                (self.window::<16>(0) == other.window(0)) & (self.window::<16>(len - 16) == other.window(len - 16))
-            }
+        // Testing the length first would be a branch that cannot be predicted.
+        let same_for = |from: usize| {
+            (!lanes::equal(self.window(from.min(self.len)), other.window(from))).trailing_zeros() as usize
+        };
+        match other.len {
+            0..=16 => (self.len == other.len) & (same_for(0) >= other.len),
+            len @ 17..=64 => (self.len == len) & (same_for(0).min(same_for(len.saturating_sub(32))) >= len.min(32)),
             _ => self.bytes() == other.bytes(),
         }
     }

@@ -38,6 +38,9 @@ pub(crate) struct Found {
     pub separators: usize,
     pub line_ends: usize,
     pub quotes: bool,
+    pub returns: bool,
+    pub backslashes: bool,
+    pub non_ascii: bool,
 }
 
 /// Room that [`index`] needs in its output, beyond one entry for each byte.
@@ -56,9 +59,13 @@ fn index_with<S: Simd>(simd: S, text: &[u8], start: usize, marks: Marks, out: &m
     tail[..rest.len()].copy_from_slice(rest);
     let mut found = Found::default();
     let mut quotes = Quotes { inside: 0, after_separator: 1, after_close: 0, after_return: 0 };
+    // A lane of the first two is zero once it has seen their byte.
+    let [mut returns, mut backslashes, mut highest] = [0xff, 0xff, 0].map(|byte| u8x64::splat(simd, byte));
     for number in 0..=blocks.len() {
         let (block, valid) = blocks.get(number).map_or((&tail, (1 << rest.len()) - 1), |block| (block, u64::MAX));
         let block = u8x64::from_slice(simd, block);
+        (returns, backslashes, highest) =
+            (returns.min(block ^ b'\r'), backslashes.min(block ^ b'\\'), highest.max(block));
         let line_ends = block.simd_eq(marks.line_end).to_bitmask();
         let mut separators = (block.simd_eq(marks.delimiter).to_bitmask() | line_ends) & valid;
         let quote_bits = if marks.quoting == Quoting::Off { 0 } else { block.simd_eq(b'"').to_bitmask() };
@@ -81,6 +88,8 @@ fn index_with<S: Simd>(simd: S, text: &[u8], start: usize, marks: Marks, out: &m
             break;
         }
     }
+    (found.returns, found.backslashes) = (returns.simd_eq(0).any_true(), backslashes.simd_eq(0).any_true());
+    found.non_ascii = highest.simd_ge(0x80).any_true();
     found
 }
 
@@ -137,9 +146,7 @@ fn flatten<S: Simd>(simd: S, mut bits: u64, base: u32, slots: &mut [u32; 64]) {
     let _ = simd;
     for group in slots.as_chunks_mut::<8>().0 {
         for slot in group {
-            // Without the barrier the compiler builds a vector lane by lane, which is slower.
-            // SAFETY: `slot` is a valid reference.
-            unsafe { std::ptr::write_volatile(slot, base + bits.trailing_zeros()) };
+            *slot = base + bits.trailing_zeros();
             bits &= bits.wrapping_sub(1);
         }
         if bits == 0 {

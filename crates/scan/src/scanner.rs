@@ -1,5 +1,7 @@
 use std::ops::Range;
 
+use memchr::{memchr, memchr_iter};
+
 use crate::careful::{Problem, Row, read_row};
 use crate::cell::Cell;
 use crate::index::{Found, Level, Marks, SLACK, index};
@@ -29,20 +31,54 @@ pub struct Scanner {
     ends: Vec<u32>,
     row_ends: Vec<u32>,
     faults: Vec<Fault>,
-    has_quotes: bool,
+    /// The length of the text.
+    scanned: usize,
+    seen: Seen,
+}
+
+/// What the scanned rows hold. A flag may be set needlessly, but is never clear wrongly.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Seen {
+    pub lines: u64,
+    pub quotes: bool,
+    pub backslashes: bool,
+    pub non_ascii: bool,
+}
+
+impl Seen {
+    /// For text that has not been scanned.
+    pub const ANYTHING: Self = Self { lines: 0, quotes: true, backslashes: true, non_ascii: true };
 }
 
 impl Scanner {
     pub fn new(level: Level) -> Self {
         let (starts, ends, row_ends, faults) = Default::default();
-        Self { level, width: 1, delimiter_len: 1, rows: 0, starts, ends, row_ends, faults, has_quotes: false }
+        Self {
+            level,
+            width: 1,
+            delimiter_len: 1,
+            rows: 0,
+            starts,
+            ends,
+            row_ends,
+            faults,
+            scanned: 0,
+            seen: Seen::default(),
+        }
     }
 
     /// Scans `text[start..]`, which starts at a row, ends with a line end and is under 4 GB.
     /// Returns where the first row that needs more text starts; if `last` is set, none does.
     pub fn scan(&mut self, text: &[u8], start: usize, last: bool, syntax: &Syntax, width: usize) -> usize {
+        // Stripping a line's `\r` must never eat into a delimiter.
+        assert!(
+            !syntax.delimiter.is_empty()
+                && !syntax.delimiter.contains(['\r', '\n', '"'])
+                && matches!(syntax.line_end, b'\n' | b'\r')
+        );
         assert!(width > 0 && u32::try_from(text.len() + SLACK).is_ok());
-        (self.width, self.delimiter_len, self.rows, self.has_quotes) = (width, syntax.delimiter.len(), 0, false);
+        (self.width, self.delimiter_len, self.rows) = (width, syntax.delimiter.len(), 0);
+        (self.scanned, self.seen) = (text.len(), Seen::default());
         self.faults.clear();
         let (mut at, mut window) = (start, WINDOW.end);
         while at < text.len() {
@@ -55,7 +91,7 @@ impl Scanner {
                     break;
                 }
             }
-            at = match read_row(text, at, last, syntax, Some(width), &mut self.row_ends) {
+            let next = match read_row(text, at, last, syntax, Some(width), &mut self.row_ends) {
                 Row::Incomplete => break,
                 Row::Empty { next } => next,
                 Row::Bad { next, problem } => {
@@ -67,10 +103,15 @@ impl Scanner {
                     self.starts[self.rows] = at as u32;
                     self.ends[self.rows * width..][..width].copy_from_slice(&self.row_ends);
                     self.rows += 1;
-                    self.has_quotes |= syntax.quoting != Quoting::Off && text[at..next].contains(&b'"');
                     next
                 }
             };
+            let row = &text[at..next];
+            self.seen.lines += memchr_iter(syntax.line_end, row).count() as u64;
+            self.seen.quotes |= syntax.quoting != Quoting::Off && memchr(b'"', row).is_some();
+            self.seen.backslashes |= memchr(b'\\', row).is_some();
+            self.seen.non_ascii |= !row.is_ascii();
+            at = next;
         }
         at
     }
@@ -90,32 +131,42 @@ impl Scanner {
         self.make_room(text.len() - start + SLACK);
         let width = self.width;
         let ends = &mut self.ends[self.rows * width..];
-        let Found { separators, line_ends, quotes } = index(self.level, text, start, marks, ends);
-        self.has_quotes |= quotes;
-        let ends = &mut ends[..separators];
+        let Found { separators, line_ends, quotes, returns, backslashes, non_ascii } =
+            index(self.level, text, start, marks, ends);
+        let (ends, starts) = (&mut ends[..separators], &mut self.starts[self.rows..]);
         let is_line_end = |end: &u32| text[*end as usize] == marks.line_end;
         // If each row's last separator is a line end and there are no others, every row is whole.
-        let mut rows = separators / width;
-        if rows != line_ends || !ends.chunks_exact(width).all(|row| is_line_end(&row[width - 1])) {
-            rows =
-                ends.chunks_exact(width).take_while(|row| row.iter().position(is_line_end) == Some(width - 1)).count();
-        }
-        let (mut next, mut taken) = (start as u32, 0);
-        for (row, row_start) in ends.chunks_exact_mut(width).zip(&mut self.starts[self.rows..][..rows]) {
+        let (mut next, mut shortest, mut whole) = (start as u32, u32::MAX, separators / width == line_ends);
+        for (row, row_start) in ends.chunks_exact(width).zip(&mut *starts) {
             let line_end = row[width - 1];
-            let mut end = line_end;
-            while end > next && text[end as usize - 1] == b'\r' {
-                end -= 1;
+            (*row_start, shortest, next) = (next, shortest.min(line_end - next), line_end + 1);
+            whole &= is_line_end(&line_end);
+        }
+        // A row of nothing but its delimiters may be blank, which the careful reader can tell.
+        let may_be_blank = |len: u32| len as usize == width - 1 && (width == 1 || marks.delimiter == b' ');
+        let mut taken = separators / width;
+        if !whole || returns || may_be_blank(shortest) {
+            (next, taken) = (start as u32, 0);
+            for row in ends
+                .chunks_exact_mut(width)
+                .take_while(|row| whole || row.iter().position(is_line_end) == Some(width - 1))
+            {
+                let (line_end, mut end) = (row[width - 1], row[width - 1]);
+                while end > next && text[end as usize - 1] == b'\r' {
+                    end -= 1;
+                }
+                if may_be_blank(end - next) {
+                    break;
+                }
+                (row[width - 1], next, taken) = (end, line_end + 1, taken + 1);
             }
-            // Such a short row is either blank or all delimiters, which the careful reader tells apart.
-            if (end - next) as usize == width - 1 && (width == 1 || marks.delimiter == b' ') {
-                break;
-            }
-            (*row_start, row[width - 1]) = (next, end);
-            next = line_end + 1;
-            taken += 1;
         }
         self.rows += taken;
+        self.seen.lines +=
+            if quotes { memchr_iter(marks.line_end, &text[start..next as usize]).count() } else { taken } as u64;
+        self.seen.quotes |= quotes;
+        self.seen.backslashes |= backslashes;
+        self.seen.non_ascii |= non_ascii;
         next as usize
     }
 
@@ -132,6 +183,7 @@ impl Scanner {
         let mut kept = 0;
         for row in 0..self.rows {
             if let Some(start) = keep(self.row(row)) {
+                assert!(start <= self.ends[row * self.width] as usize);
                 self.starts[kept] = start as u32;
                 self.ends.copy_within(row * self.width..(row + 1) * self.width, kept * self.width);
                 kept += 1;
@@ -144,9 +196,8 @@ impl Scanner {
         &self.faults
     }
 
-    /// False only if no cell is quoted.
-    pub fn has_quotes(&self) -> bool {
-        self.has_quotes
+    pub fn seen(&self) -> Seen {
+        self.seen
     }
 
     /// The bytes of a row, without its line end.
@@ -163,14 +214,20 @@ impl Scanner {
         columns: Range<usize>,
         rows: &[u32],
     ) -> impl ExactSizeIterator<Item = Cell<'a>> {
-        let (width, ends) = (self.width, &self.ends[columns.end - 1..]);
+        assert!(columns.start < columns.end && columns.end <= self.width && text.len() >= self.scanned);
+        assert!(rows.is_empty() || (rows.iter().fold(0, |last, &row| last.max(row)) as usize) < self.rows);
+        let (width, ends, text) =
+            (self.width, self.ends.as_ptr().wrapping_add(columns.end - 1), text.padded().as_ptr());
         let (starts, stride, gap) = match columns.start {
-            0 => (&self.starts[..], 1, 0),
-            column => (&self.ends[column - 1..], width, self.delimiter_len),
+            0 => (self.starts.as_ptr(), 1, 0),
+            column => (self.ends.as_ptr().wrapping_add(column - 1), width, self.delimiter_len),
         };
-        rows.iter().map(move |&row| {
-            let row = row as usize;
-            text.slice(starts[row * stride] as usize + gap, ends[row * width] as usize)
+        // SAFETY: the rows and columns were just checked. A scanned row's offsets rise, a delimiter apart, and lie
+        // within the scanned length, which the text has.
+        rows.iter().map(move |&row| unsafe {
+            let (start, end) =
+                (*starts.add(row as usize * stride) as usize + gap, *ends.add(row as usize * width) as usize);
+            Cell::from_raw(text.add(start), end - start)
         })
     }
 }

@@ -1,23 +1,41 @@
 use bytemuck::{Pod, Zeroable};
 
-pub(crate) const SLOTS: usize = 10;
+pub(crate) const MOST_SLOTS: usize = 12;
+const OVERFLOWED: usize = MOST_SLOTS;
+const FIRST_SLOT: usize = OVERFLOWED + 1;
 
-/// Set in a slot whose other 39 bits index the groups instead of the records.
-pub(crate) const GROUP: u64 = 1 << 39;
-
-/// One cache line of the index. It is all bytes, so its layout is the same on every CPU.
+/// One cache line of the index: a tag for each slot (zero if it is free), a byte of overflow bits, and the slots,
+/// which are little-endian. An overflow bit is set once a key of its eighth of the hashes has had to move on to the
+/// next bucket.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-pub(crate) struct Bucket {
-    /// Zero marks a free slot.
-    tags: [u8; SLOTS],
-    /// A bit for each eighth of the hashes, set once such a key has had to move on to the next bucket.
-    overflowed: u8,
-    /// Five little-endian bytes each, then three spare so that the last can be read as a word.
-    slots: [u8; 5 * SLOTS + 3],
+pub(crate) struct Bucket([u8; 64]);
+
+/// How wide a table's slots are: twelve of four bytes, or for a huge table ten of five.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Geometry {
+    pub slot_bytes: usize,
+    slots: usize,
+    /// The top bit of a slot. It is set where the others index the groups instead of the records.
+    pub group: u64,
 }
 
-const _: () = assert!(size_of::<Bucket>() == 64);
+impl Geometry {
+    pub const ALL: [Self; 2] =
+        [Self { slot_bytes: 4, slots: 12, group: 1 << 31 }, Self { slot_bytes: 5, slots: 10, group: 1 << 39 }];
+
+    /// A record has at least one byte, and takes at most two places in the groups.
+    pub fn for_records(bytes: usize, count: usize) -> std::io::Result<Self> {
+        let fits = |geometry: &Self| (bytes.max(2 * count) as u64) < geometry.group;
+        Self::ALL.into_iter().find(fits).ok_or_else(|| std::io::Error::other("a lookup holds at most 512 GB"))
+    }
+
+    /// How many buckets index this many records. Small tables are kept sparse, since that is faster.
+    pub fn buckets_for(self, records: usize) -> usize {
+        let at = |percent: usize| records * 100 / (percent * self.slots);
+        at(30).min(1 << 12).max(at(60).min(1 << 16)).max(at(78)) + 1
+    }
+}
 
 #[inline(always)]
 fn tag(hash: u64) -> u8 {
@@ -38,7 +56,7 @@ impl Bucket {
 
     #[inline(always)]
     fn tagged(&self, tag: u8) -> u32 {
-        let head: &[u8; 16] = bytemuck::bytes_of(self).first_chunk().expect("a bucket is longer");
+        let head: &[u8; 16] = self.0.first_chunk().expect("a bucket is longer");
         #[cfg(target_arch = "x86_64")]
         // SAFETY: SSE2 is part of x86-64, and the load covers exactly `head`.
         let bits = unsafe {
@@ -47,36 +65,53 @@ impl Bucket {
         };
         #[cfg(not(target_arch = "x86_64"))]
         let bits = tagged_portably(head, tag);
-        bits & ((1 << SLOTS) - 1)
+        bits & ((1 << MOST_SLOTS) - 1)
     }
 
     #[inline(always)]
     pub fn may_have_overflowed(&self, hash: u64) -> bool {
-        self.overflowed & overflow_bit(hash) != 0
+        self.0[OVERFLOWED] & overflow_bit(hash) != 0
+    }
+
+    /// Junk for a slot that there is not.
+    #[inline(always)]
+    pub fn slot(&self, slot: usize, geometry: Geometry) -> u64 {
+        let word = self.0.get(..FIRST_SLOT + (slot % 16 + 1) * geometry.slot_bytes).and_then(<[u8]>::last_chunk);
+        word.map_or(0, |word| u64::from_le_bytes(*word) >> (64 - 8 * geometry.slot_bytes))
     }
 
     #[inline(always)]
-    pub fn slot(&self, slot: usize) -> u64 {
-        let word = self.slots[5 * slot.min(SLOTS - 1)..].first_chunk().expect("spare bytes follow");
-        u64::from_le_bytes(*word) & ((1 << 40) - 1)
-    }
-
-    #[inline(always)]
-    pub fn set_slot(&mut self, slot: usize, value: u64) {
-        self.slots[5 * slot..][..5].copy_from_slice(&value.to_le_bytes()[..5]);
+    pub fn set_slot(&mut self, slot: usize, value: u64, geometry: Geometry) {
+        let bytes = &mut self.0[FIRST_SLOT + slot * geometry.slot_bytes..][..geometry.slot_bytes];
+        bytes[..4].copy_from_slice(&(value as u32).to_le_bytes());
+        bytes[4..].iter_mut().take(1).for_each(|byte| *byte = (value >> 32) as u8);
     }
 
     /// Takes a free slot or, if there is none, notes the overflow and returns false.
     #[inline(always)]
-    pub fn insert(&mut self, hash: u64, value: u64) -> bool {
+    pub fn insert(&mut self, hash: u64, value: u64, geometry: Geometry) -> bool {
         let slot = self.tagged(0).trailing_zeros() as usize;
-        if slot >= SLOTS {
-            self.overflowed |= overflow_bit(hash);
+        if slot >= geometry.slots {
+            self.0[OVERFLOWED] |= overflow_bit(hash);
             return false;
         }
-        self.tags[slot] = tag(hash);
-        self.set_slot(slot, value);
+        self.0[slot] = tag(hash);
+        self.set_slot(slot, value, geometry);
         true
+    }
+}
+
+#[test]
+fn a_bucket_holds_its_slots_at_either_width() {
+    for geometry in Geometry::ALL {
+        let (mut bucket, value) = (Bucket::zeroed(), |slot: usize| 2 * geometry.group - 1 - slot as u64);
+        assert!((0..geometry.slots).all(|slot| bucket.insert(slot as u64 + 1, value(slot), geometry)));
+        assert!(!bucket.may_have_overflowed(99) && !bucket.insert(99, 0, geometry) && bucket.may_have_overflowed(99));
+        assert!(
+            (0..geometry.slots)
+                .all(|slot| bucket.candidates(slot as u64 + 1) == 1 << slot
+                    && bucket.slot(slot, geometry) == value(slot))
+        );
     }
 }
 

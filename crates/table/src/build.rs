@@ -5,13 +5,15 @@
 
 use std::io;
 
+use fearless_simd::{Level, dispatch};
 use mapjoin_scan::{Cell, Fields, prefetch};
 use rayon::prelude::*;
 
-use crate::bucket::{Bucket, GROUP, SLOTS};
+use crate::bucket::{Bucket, Geometry, MOST_SLOTS};
 use crate::hash::{Hasher, spread};
 use crate::pages::Pages;
-use crate::records::{Entry, Records};
+use crate::records::{Entry, Records, Segment};
+use crate::shortcut::Shortcut;
 use crate::table::Table;
 
 /// Which records of a repeated key a probe finds.
@@ -23,7 +25,8 @@ pub enum Keep {
 }
 
 const SEGMENTS_PER_THREAD: usize = 4;
-const PREFETCH_AHEAD: usize = 24;
+/// Keys whose buckets are prefetched together.
+const STRIDE: usize = 128;
 
 #[derive(Clone, Copy)]
 struct Pending {
@@ -31,8 +34,9 @@ struct Pending {
     entry: Entry,
 }
 
-/// What one owner has found out so far.
+/// What one owner has found out so far. Aligned so that no two share a cache line.
 #[derive(Default)]
+#[repr(align(128))]
 struct Ledger {
     keys: usize,
     repeats: usize,
@@ -46,28 +50,23 @@ struct Ledger {
 struct Inserter<'a> {
     records: Cell<'a>,
     keep: Keep,
+    hasher: Hasher,
     homes: usize,
+    geometry: Geometry,
 }
 
 impl Table {
-    /// How many buckets index this many records. Small tables are kept sparse, since that is faster.
-    pub(crate) fn buckets_for(records: usize) -> usize {
-        (records / 3).min(4096).max(records * 10 / 65) + 1
-    }
-
     /// Roughly the memory that indexing this many records takes.
     pub fn overhead(records: usize) -> usize {
-        Self::buckets_for(records) * size_of::<Bucket>()
+        Geometry::ALL[0].buckets_for(records) * size_of::<Bucket>()
     }
 
     /// Indexes the records whose key is not NULL. With `threads` above one, it uses the current Rayon pool.
     pub fn build(records: Records, keep: Keep, hasher: Hasher, threads: usize) -> io::Result<Self> {
-        if records.bytes().len() as u64 >= GROUP {
-            return Err(io::Error::other("a lookup holds at most 512 GB"));
-        }
-        let homes = Self::buckets_for(records.count());
+        let geometry = Geometry::for_records(records.bytes().len(), records.count())?;
+        let homes = geometry.buckets_for(records.count());
         let mut buckets = Pages::<Bucket>::zeroed(homes)?;
-        let inserter = Inserter { records: records.bytes(), keep, homes };
+        let inserter = Inserter { records: records.bytes(), keep, hasher, homes, geometry };
 
         let range = homes.div_ceil(threads).next_power_of_two().div_ceil(if threads > 1 { 4 } else { 1 });
         let owners = homes.div_ceil(range);
@@ -76,15 +75,11 @@ impl Table {
         let least_share = if threads > 1 { 1 } else { usize::MAX };
         for round in records.segments().chunks(lists.len()) {
             lists.par_iter_mut().zip(round).with_min_len(least_share).for_each(|(by_owner, segment)| {
-                by_owner.iter_mut().for_each(Vec::clear);
-                for (entry, key) in records.walk(segment).filter(|(_, key)| !key.is_null()) {
-                    let hash = hasher.hash(key);
-                    by_owner[spread(hash, homes) >> range.trailing_zeros()].push(Pending { hash, entry });
-                }
-            });
+                dispatch!(Level::new(), _ => inserter.sort_out(segment, records.fields(), range.trailing_zeros(), by_owner));
+});
             buckets.par_chunks_mut(range).zip(&mut ledgers).enumerate().for_each(|(owner, (buckets, ledger))| {
                 for by_owner in &lists[..round.len()] {
-                    inserter.insert_all(&by_owner[owner], buckets, owner * range, ledger);
+                    dispatch!(Level::new(), _ => inserter.insert_all(&by_owner[owner], buckets, owner * range, ledger));
                 }
             });
         }
@@ -100,22 +95,59 @@ impl Table {
             total.first_repeat = total.first_repeat.into_iter().chain(ledger.first_repeat).min();
             total.grouped.extend(ledger.grouped);
         }
-        let groups = link_groups(total.grouped, &mut buckets, threads).into();
+        let groups = link_groups(total.grouped, &mut buckets, geometry, threads).into();
         let Ledger { keys, repeats, first_repeat, .. } = total;
-        Ok(Self { records, buckets, homes, groups, hasher, keys, repeats, first_repeat, guard: None })
+        Ok(Self {
+            records,
+            buckets,
+            homes,
+            geometry,
+            groups,
+            hasher,
+            keys,
+            repeats,
+            first_repeat,
+            guard: None,
+            shortcut: None,
+        })
+    }
+
+    /// Speeds up a small table that will be probed many times.
+    pub fn with_shortcut(self) -> Self {
+        Self { shortcut: Shortcut::new(&self, self.hasher), ..self }
     }
 }
 
 impl Inserter<'_> {
+    /// Each owner has `1 << shift` buckets.
+    #[inline(always)]
+    fn sort_out(&self, segment: &Segment, fields: usize, shift: u32, by_owner: &mut [Vec<Pending>]) {
+        let (&Self { records, homes, hasher, .. }, mut lists) =
+            (self, by_owner.iter_mut().map(std::mem::take).collect::<Vec<_>>());
+        lists.iter_mut().for_each(Vec::clear);
+        let mut reader = Fields::new(records, segment.bytes.start);
+        for _ in 0..segment.records {
+            // Each length is known only once the last is read, so the hardware does not look far enough ahead.
+            prefetch(records.bytes(), reader.position() + 1024);
+            let (entry, key) = (reader.position() as Entry, reader.field());
+            reader = reader.after(fields - 1);
+            if !key.is_null() {
+                let hash = hasher.hash(key);
+                lists[spread(hash, homes) >> shift].push(Pending { hash, entry });
+            }
+        }
+        by_owner.swap_with_slice(&mut lists);
+    }
+
+    #[inline(always)]
     fn insert_all(&self, list: &[Pending], buckets: &mut [Bucket], first: usize, ledger: &mut Ledger) {
         let home = |pending: &Pending| spread(pending.hash, self.homes) - first;
-        list.iter().take(PREFETCH_AHEAD).for_each(|pending| prefetch(buckets, home(pending)));
-        for (position, pending) in list.iter().enumerate() {
-            if let Some(later) = list.get(position + PREFETCH_AHEAD) {
-                prefetch(buckets, home(later));
-            }
-            if !self.insert(*pending, buckets, home(pending)..buckets.len(), first, ledger) {
-                ledger.deferred.push(*pending);
+        for stride in list.chunks(STRIDE) {
+            stride.iter().for_each(|pending| prefetch(buckets, home(pending)));
+            for pending in stride {
+                if !self.insert(*pending, buckets, home(pending)..buckets.len(), first, ledger) {
+                    ledger.deferred.push(*pending);
+                }
             }
         }
     }
@@ -136,19 +168,19 @@ impl Inserter<'_> {
             let mut candidates = bucket.candidates(hash);
             while candidates != 0 {
                 let slot = candidates.trailing_zeros() as usize;
-                if key(bucket.slot(slot)) == key(entry) {
+                if key(bucket.slot(slot, self.geometry)) == key(entry) {
                     ledger.repeats += 1;
                     ledger.first_repeat = Some(ledger.first_repeat.map_or(entry, |earlier| earlier.min(entry)));
                     match self.keep {
-                        Keep::All => ledger.grouped.push(((first + number) * SLOTS + slot, entry)),
+                        Keep::All => ledger.grouped.push(((first + number) * MOST_SLOTS + slot, entry)),
                         Keep::First => {}
-                        Keep::Last => bucket.set_slot(slot, entry),
+                        Keep::Last => bucket.set_slot(slot, entry, self.geometry),
                     }
                     return true;
                 }
                 candidates &= candidates - 1;
             }
-            if bucket.insert(hash, entry) {
+            if bucket.insert(hash, entry, self.geometry) {
                 ledger.keys += 1;
                 return true;
             }
@@ -158,7 +190,12 @@ impl Inserter<'_> {
 }
 
 /// Lists the entries of each repeated key, and points its slot at the list.
-fn link_groups(mut repeats: Vec<(usize, Entry)>, buckets: &mut [Bucket], threads: usize) -> Vec<Entry> {
+fn link_groups(
+    mut repeats: Vec<(usize, Entry)>,
+    buckets: &mut [Bucket],
+    geometry: Geometry,
+    threads: usize,
+) -> Vec<Entry> {
     if threads > 1 {
         repeats.par_sort_unstable()
     } else {
@@ -166,9 +203,9 @@ fn link_groups(mut repeats: Vec<(usize, Entry)>, buckets: &mut [Bucket], threads
     }
     let mut groups = Vec::new();
     for run in repeats.chunk_by(|left, right| left.0 == right.0) {
-        let (bucket, slot) = (&mut buckets[run[0].0 / SLOTS], run[0].0 % SLOTS);
-        let first = bucket.slot(slot);
-        bucket.set_slot(slot, GROUP | groups.len() as u64);
+        let (bucket, slot) = (&mut buckets[run[0].0 / MOST_SLOTS], run[0].0 % MOST_SLOTS);
+        let first = bucket.slot(slot, geometry);
+        bucket.set_slot(slot, geometry.group | groups.len() as u64, geometry);
         groups.extend([run.len() as u64 + 1, first]);
         groups.extend(run.iter().map(|&(_, entry)| entry));
     }

@@ -29,12 +29,13 @@ impl Hasher {
             state = mix(state, cell.head());
         } else {
             let block = |at| u128::from_le_bytes(cell.window(at));
+            // Always three blocks at the end, overlapping if need be, since lengths near 32 often come at random.
             let mut at = 0;
-            while at + 16 < len {
+            while at + 48 < len {
                 state = mix(state, block(at)) ^ second;
                 at += 16;
             }
-            state = mix(state, block(len - 16));
+            state = mix(mix(mix(state, block(at)) ^ second, block((at + 16).min(len - 16))) ^ second, block(len - 16));
         }
         fold(state, last)
     }

@@ -1,3 +1,4 @@
+use fearless_simd::{Level, dispatch};
 use mapjoin_scan::{Buffer, Cell, prefetch};
 
 use crate::hash::Hasher;
@@ -44,6 +45,11 @@ impl KeySet {
 
     /// Finds each key's number, adding the keys that are new.
     pub fn intern(&mut self, keys: &[Cell], numbers: &mut [u32]) {
+        dispatch!(Level::new(), _ => self.intern_all(keys, numbers))
+    }
+
+    #[inline(always)]
+    fn intern_all(&mut self, keys: &[Cell], numbers: &mut [u32]) {
         let mut hashes = [0; STRIDE];
         for (keys, numbers) in keys.chunks(STRIDE).zip(numbers.chunks_mut(STRIDE)) {
             if 2 * (self.len() + STRIDE) > self.slots.len() {
@@ -54,7 +60,7 @@ impl KeySet {
                 *hash = self.hasher.hash(key) as u32;
                 prefetch(&self.slots, *hash as usize & mask);
             }
-            if self.len() > 1 << 14 {
+            if self.memory() > 2 << 20 {
                 self.prefetch_keys(&hashes[..keys.len()]);
             }
             for ((&key, &hash), number) in keys.iter().zip(&hashes).zip(numbers) {

@@ -3,7 +3,7 @@
 //! ```text
 //!  hash(key) ─► bucket (one cache line)          records (one arena, in the lookup's order)
 //!               ┌──────────┬──────────┐          ┌─────┬─────────┬─────┬─────────┬──
-//!               │ 10 tags  │ 10 slots ├─────────►│ key │ fields… │ key │ fields… │ …
+//!               │ 12 tags  │ 12 slots ├─────────►│ key │ fields… │ key │ fields… │ …
 //!               └──────────┴────┬─────┘          └─────┴─────────┴──▲──┴─────────┴──
 //!                               └─ repeated key ─► groups: count, entry, entry, …
 //! ```
@@ -19,6 +19,7 @@ mod hash;
 mod key_set;
 mod pages;
 mod records;
+mod shortcut;
 mod table;
 
 pub use build::Keep;

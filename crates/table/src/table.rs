@@ -1,18 +1,17 @@
 use std::io;
 
+use fearless_simd::{Level, dispatch};
 use mapjoin_scan::{Cell, Fields, prefetch};
 
-use crate::bucket::{Bucket, GROUP};
+use crate::bucket::{Bucket, Geometry};
 use crate::file::Guard;
 use crate::hash::{Hasher, spread};
 use crate::pages::Pages;
 use crate::records::{Entry, Records, Segment};
+use crate::shortcut::Shortcut;
 
 /// Keys probed together: enough for their cache misses to overlap, few enough to stay in L1.
 const STRIDE: usize = 128;
-
-/// Tables up to this size stay in the core's own cache, where prefetching only costs.
-const CACHED_BYTES: usize = 384 << 10;
 
 /// Records, and a hash index over their keys.
 pub struct Table {
@@ -20,6 +19,7 @@ pub struct Table {
     pub(crate) buckets: Pages<Bucket>,
     /// The buckets that a hash can point at.
     pub(crate) homes: usize,
+    pub(crate) geometry: Geometry,
     /// For each repeated key: a count, then that many entries.
     pub(crate) groups: Pages<Entry>,
     pub(crate) hasher: Hasher,
@@ -28,6 +28,7 @@ pub struct Table {
     pub(crate) first_repeat: Option<Entry>,
     /// Only a mapped file has one.
     pub(crate) guard: Option<Guard>,
+    pub(crate) shortcut: Option<Shortcut>,
 }
 
 /// The result of one probe; [`Table::entries`] opens it.
@@ -61,7 +62,10 @@ impl Table {
     }
 
     pub fn memory(&self) -> usize {
-        self.records.bytes().len() + self.homes * size_of::<Bucket>() + size_of_val(&self.groups[..])
+        self.records.bytes().len()
+            + self.homes * size_of::<Bucket>()
+            + size_of_val(&self.groups[..])
+            + self.shortcut.as_ref().map_or(0, Shortcut::memory)
     }
 
     /// The records that a probe found, in their order.
@@ -69,8 +73,8 @@ impl Table {
     pub fn entries<'a>(&'a self, found: &'a Found) -> &'a [Entry] {
         match *found {
             Self::MISS => &[],
-            slot if slot & GROUP == 0 => std::slice::from_ref(found),
-            slot => group(&self.groups, slot).get(1..).unwrap_or_default(),
+            slot if slot & self.geometry.group == 0 => std::slice::from_ref(found),
+            slot => group(&self.groups, slot ^ self.geometry.group).get(1..).unwrap_or_default(),
         }
     }
 
@@ -83,28 +87,38 @@ impl Table {
 
     /// Looks up each key; NULL finds nothing. Fails if it met a damaged part of a file.
     pub fn probe(&self, keys: &[Cell], found: &mut [Found]) -> io::Result<()> {
-        match (self.memory() > CACHED_BYTES, self.has_groups()) {
-            _ if self.guard.as_ref().is_some_and(|guard| !guard.has_checked_all()) => {
-                self.prober::<true, true>().prefetching(keys, found)
-            }
-            (false, false) => self.prober::<false, false>().cached(keys, found),
-            (false, true) => self.prober::<true, false>().cached(keys, found),
-            (true, false) => self.prober::<false, false>().prefetching(keys, found),
-            (true, true) => self.prober::<true, false>().prefetching(keys, found),
+        let is_guarded = self.guard.as_ref().is_some_and(|guard| !guard.has_checked_all());
+        dispatch!(Level::new(), _ => match &self.shortcut {
+                    Some(shortcut) => {
+        let prober = self.prober::<true, false>();
+        shortcut.probe(keys, found, |key| prober.search(key, self.hasher.hash(key)))
         }
+                    None if is_guarded => self.prober::<true, true>().probe(keys, found),
+                    None if self.has_groups() => self.prober::<true, false>().probe(keys, found),
+                    None => self.prober::<false, false>().probe(keys, found),
+                });
         self.guard.as_ref().map_or(Ok(()), Guard::verdict)
     }
 
     fn prober<const GROUPS: bool, const GUARDED: bool>(&self) -> Prober<'_, GROUPS, GUARDED> {
         let (records, hasher) = (self.records.bytes(), self.hasher);
-        Prober { table: self, homes: &self.buckets[..self.homes], records, groups: &self.groups, hasher }
+        let reach = (records.len() / self.keys.saturating_add(self.repeats).max(1) + 16).clamp(32, 64);
+        Prober {
+            table: self,
+            homes: &self.buckets[..self.homes],
+            records,
+            groups: &self.groups,
+            hasher,
+            reach,
+            geometry: self.geometry,
+        }
     }
 }
 
 /// A group's count and entries.
 #[inline(always)]
-fn group(groups: &[Entry], slot: Found) -> &[Entry] {
-    let rest = groups.get((slot ^ GROUP) as usize..).unwrap_or_default();
+fn group(groups: &[Entry], at: u64) -> &[Entry] {
+    let rest = groups.get(at as usize..).unwrap_or_default();
     &rest[..rest.first().map_or(0, |&count| (count as usize).saturating_add(1).min(rest.len()))]
 }
 
@@ -113,82 +127,88 @@ fn group(groups: &[Entry], slot: Found) -> &[Entry] {
 struct Prober<'a, const GROUPS: bool, const GUARDED: bool> {
     table: &'a Table,
     homes: &'a [Bucket],
+    geometry: Geometry,
     records: Cell<'a>,
     groups: &'a [Entry],
     hasher: Hasher,
+    /// How far reading a usual record goes, with the padding that is read after its last field.
+    reach: usize,
 }
 
 impl<const GROUPS: bool, const GUARDED: bool> Prober<'_, GROUPS, GUARDED> {
-    #[inline(never)]
-    fn cached(self, keys: &[Cell], found: &mut [Found]) {
-        for (&key, found) in keys.iter().zip(found) {
-            let hash = self.hasher.hash(key);
-            *found = self.confirm(key, hash, self.guess(hash));
-        }
-    }
-
-    #[inline(never)]
-    fn prefetching(self, keys: &[Cell], found: &mut [Found]) {
-        let mut hashes = [0; STRIDE];
-        for (keys, found) in keys.chunks(STRIDE).zip(found.chunks_mut(STRIDE)) {
+    /// Each step is a short loop of its own. A prefetch that misses the TLB holds up the CPU, which then overlaps only as
+    /// many of them as fit in its window of instructions.
+    #[inline(always)]
+    fn probe(self, keys: &[Cell], found: &mut [Found]) {
+        let (mut hashes, mut retries) = ([0; STRIDE], Vec::new());
+        for (first, (keys, found)) in (0..).step_by(STRIDE).zip(keys.chunks(STRIDE).zip(found.chunks_mut(STRIDE))) {
             for (&key, hash) in keys.iter().zip(&mut hashes) {
                 *hash = self.hasher.hash(key);
                 prefetch(self.homes, spread(*hash, self.homes.len()));
             }
-            for (&hash, guess) in hashes.iter().zip(&mut *found) {
-                *guess = self.guess(hash);
-                if GROUPS && *guess != Table::MISS && *guess & GROUP != 0 {
-                    prefetch(self.groups, (*guess ^ GROUP) as usize);
-                } else {
-                    self.prefetch_record(*guess);
-                }
+            // Sure misses drop out here, without a branch.
+            let (mut unsure, mut count) = ([(0u8, 0u16, 0usize); STRIDE], 0);
+            found.fill(Table::MISS);
+            for (row, &hash) in hashes[..keys.len()].iter().enumerate() {
+                let home = spread(hash, self.homes.len());
+                self.touch(bytemuck::bytes_of(&self.homes[home]));
+                let candidates = self.homes[home].candidates(hash);
+                unsure[count % STRIDE] = (row as u8, candidates as u16, home);
+                count += usize::from((candidates != 0) | self.homes[home].may_have_overflowed(hash));
+            }
+            for &(row, candidates, home) in &unsure[..count] {
+                // Without a candidate this is the first slot, which a bucket that overflowed has.
+                let guess = self.homes[home].slot(u32::from(candidates).trailing_zeros() as usize, self.geometry);
+                found[usize::from(row)] = guess;
+                self.prefetch_slot(guess);
             }
             if GROUPS && !self.groups.is_empty() {
-                let grouped = found.iter().filter(|&&guess| guess != Table::MISS && guess & GROUP != 0);
-                grouped
-                    .flat_map(|&guess| group(self.groups, guess).iter().skip(1).take(4))
-                    .for_each(|&entry| self.prefetch_record(entry));
+                let grouped = found.iter().filter(|&&guess| guess != Table::MISS && guess & self.geometry.group != 0);
+                let entries =
+                    grouped.flat_map(|&guess| group(self.groups, guess ^ self.geometry.group).iter().skip(1).take(4));
+                entries.for_each(|&entry| self.prefetch_record(entry));
             }
-            for ((&key, &hash), found) in keys.iter().zip(&hashes).zip(found) {
-                *found = self.confirm(key, hash, *found);
+            for &(row, _, home) in &unsure[..count] {
+                let row = usize::from(row);
+                if !self.holds(found[row], keys[row]) {
+                    prefetch(self.homes, home + 1);
+                    retries.push((first + row, hashes[row % STRIDE]));
+                }
             }
+        }
+        // A wrong guess is rare, but following it up at once would wait for memory twice.
+        for &(_, hash) in &retries {
+            for bucket in self.homes[spread(hash, self.homes.len())..].iter().take(2) {
+                self.prefetch_slot(bucket.slot((bucket.candidates(hash) | 1).ilog2() as usize, self.geometry));
+            }
+        }
+        for (row, hash) in retries {
+            found[row] = self.search(keys[row], hash);
+        }
+    }
+
+    #[inline(always)]
+    fn prefetch_slot(&self, slot: Found) {
+        if GROUPS && slot & self.geometry.group != 0 {
+            prefetch(self.groups, (slot ^ self.geometry.group) as usize)
+        } else {
+            self.prefetch_record(slot)
         }
     }
 
     #[inline(always)]
     fn prefetch_record(&self, entry: Entry) {
-        let at = std::hint::select_unpredictable(entry == Table::MISS, 0, entry as usize);
+        let at = entry as usize;
         prefetch(self.records.bytes(), at);
         // The fields are read next, and often run into the following cache line.
-        prefetch(self.records.bytes(), at.wrapping_add(47));
-    }
-
-    /// The first slot in the key's home bucket that has its tag.
-    #[inline(always)]
-    fn guess(&self, hash: u64) -> Found {
-        let bucket = &self.homes[spread(hash, self.homes.len())];
-        self.touch(bytemuck::bytes_of(bucket));
-        let candidates = bucket.candidates(hash);
-        std::hint::select_unpredictable(candidates == 0, Table::MISS, bucket.slot(candidates.trailing_zeros() as usize))
-    }
-
-    #[inline(always)]
-    fn confirm(&self, key: Cell, hash: u64, guess: Found) -> Found {
-        if guess == Table::MISS {
-            if !self.homes[spread(hash, self.homes.len())].may_have_overflowed(hash) {
-                return Table::MISS;
-            }
-        } else if self.holds(guess, key) {
-            return guess;
-        }
-        self.table.search::<GROUPS, GUARDED>(key, hash)
+        prefetch(self.records.bytes(), at.wrapping_add(self.reach));
     }
 
     #[inline(always)]
     fn holds(&self, slot: Found, key: Cell) -> bool {
         let mut first = slot;
-        if GROUPS && slot & GROUP != 0 {
-            let group = group(self.groups, slot);
+        if GROUPS && slot & self.geometry.group != 0 {
+            let group = group(self.groups, slot ^ self.geometry.group);
             first = group.get(1).copied().unwrap_or(Table::MISS);
             if GUARDED {
                 self.touch(bytemuck::cast_slice(group));
@@ -197,7 +217,7 @@ impl<const GROUPS: bool, const GUARDED: bool> Prober<'_, GROUPS, GUARDED> {
         } else {
             self.touch_record(slot);
         }
-        Fields::new(self.records, first as usize).field() == key && !key.is_null()
+        Fields::new(self.records, first as usize).is(key)
     }
 
     #[inline(always)]
@@ -215,20 +235,17 @@ impl<const GROUPS: bool, const GUARDED: bool> Prober<'_, GROUPS, GUARDED> {
             self.records.bytes().get(entry as usize..end).map_or_else(|| guard.fail(), |record| guard.touch(record));
         }
     }
-}
 
-impl Table {
     /// Tries every candidate, in every bucket that the key may have overflowed into.
     #[inline(never)]
-    fn search<const GROUPS: bool, const GUARDED: bool>(&self, key: Cell, hash: u64) -> Found {
-        let prober = self.prober::<GROUPS, GUARDED>();
-        let (before, after) = self.buckets.split_at(spread(hash, self.homes));
+    fn search(&self, key: Cell, hash: u64) -> Found {
+        let (before, after) = self.table.buckets.split_at(spread(hash, self.homes.len()));
         for bucket in after.iter().chain(before) {
-            prober.touch(bytemuck::bytes_of(bucket));
+            self.touch(bytemuck::bytes_of(bucket));
             let mut candidates = bucket.candidates(hash);
             while candidates != 0 {
-                let slot = bucket.slot(candidates.trailing_zeros() as usize);
-                if prober.holds(slot, key) {
+                let slot = bucket.slot(candidates.trailing_zeros() as usize, self.geometry);
+                if self.holds(slot, key) {
                     return slot;
                 }
                 candidates &= candidates - 1;
@@ -237,6 +254,6 @@ impl Table {
                 break;
             }
         }
-        Self::MISS
+        Table::MISS
     }
 }

@@ -22,7 +22,7 @@ fn build(keys: &[Option<String>], keep: Keep, hasher: Hasher, threads: usize) ->
         writer.append(&bytes, segment.len(), || ()).unwrap();
     }
     let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).build().unwrap();
-    pool.install(|| Table::build(writer.finish(), keep, hasher, threads)).unwrap()
+    pool.install(|| Table::build(writer.finish(), keep, hasher, threads)).unwrap().with_shortcut()
 }
 
 fn rows_found(table: &Table, keys: &[Option<String>]) -> Vec<Vec<usize>> {
@@ -37,7 +37,8 @@ fn rows_found(table: &Table, keys: &[Option<String>]) -> Vec<Vec<usize>> {
 }
 
 fn keys() -> impl Strategy<Value = Vec<Option<String>>> {
-    vec(proptest::option::weighted(0.9, "(x{15}|x{31}|x{140})?[ab\0]{0,4}"), 0..200)
+    let of = |pattern: &'static str| vec(proptest::option::weighted(0.9, pattern), 0..200);
+    prop_oneof![of("(x{15}|x{31}|x{60}|x{140})?[ab\0]{0,4}"), of("(x{11})?[ab\0]{0,4}")]
 }
 
 proptest! {

@@ -184,6 +184,14 @@ impl Cast {
     /// The usual case, in one pass: short numbers that need no rounding.
     fn plain(&self, cells: &[Cell]) -> Option<ArrayRef> {
         let mut units = vec![0; cells.len()];
+        if matches!(self.to, Type::Int | Type::Number(_))
+            && cells
+                .iter()
+                .zip(&mut units)
+                .all(|(&cell, units)| number::unsigned(cell).map(|value| *units = value as i64).is_some())
+        {
+            return Some(Arc::new(Int64Array::from(units)));
+        }
         let mut scales = vec![0; cells.len()];
         let (mut most, mut has_null) = (0, false);
         for ((&cell, units), scale) in cells.iter().zip(&mut units).zip(&mut scales) {

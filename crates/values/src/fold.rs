@@ -32,23 +32,19 @@ impl Fold {
     }
 
     pub fn apply<'a>(self, mut cells: &'a [Cell<'a>], decimal: Option<u8>, scratch: &'a Bump) -> &'a [Cell<'a>] {
-        let mut pass = |rewrite: &mut dyn FnMut(&'a [Cell<'a>]) -> crate::Result<&'a [Cell<'a>]>| {
-            cells = rewrite(cells).unwrap_or(cells)
-        };
         if self.trim {
-            pass(&mut |cells| map_cells(cells, scratch, |_, cell, _| Ok(Some(trimmed(cell)))));
+            cells = map_cells(cells, scratch, |_, cell, _| Ok(Some(trimmed(cell)))).unwrap_or(cells);
         }
-        if self.numeric {
+        if self.numeric && !cells.iter().all(|&cell| number::is_canonical_integer(cell)) {
             let mut digits = Digits::default();
-            pass(&mut |cells| {
-                map_cells(cells, scratch, |_, cell, out| Ok(canonical_number(cell, decimal, &mut digits, out)))
-            });
+            cells = map_cells(cells, scratch, |_, cell, out| Ok(canonical_number(cell, decimal, &mut digits, out)))
+                .unwrap_or(cells);
         }
         if self.ip {
-            pass(&mut |cells| map_cells(cells, scratch, |_, cell, out| Ok(canonical_address(cell, out))));
+            cells = map_cells(cells, scratch, |_, cell, out| Ok(canonical_address(cell, out))).unwrap_or(cells);
         }
         if self.ignore_case {
-            pass(&mut |cells| map_cells(cells, scratch, |_, cell, out| Ok(caseless(cell, out))));
+            cells = map_cells(cells, scratch, |_, cell, out| Ok(caseless(cell, out))).unwrap_or(cells);
         }
         cells
     }

@@ -190,22 +190,33 @@ pub fn rescale(units: i128, from: u8, to: u8) -> Option<i128> {
     Some(units / divisor + if remainder >= divisor - remainder { units.signum() } else { 0 })
 }
 
+/// A number below 10^8, with zeros in front.
+#[inline(always)]
+pub(crate) fn eight_places(value: u32) -> [u8; 8] {
+    let fours = u64::from(value / 10_000) | u64::from(value % 10_000) << 32;
+    let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
+    let pairs = hundreds | (fours - hundreds * 100) << 16;
+    let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
+    (tens | (pairs - tens * 10) << 8 | ZEROS).to_le_bytes()
+}
+
+/// The last digit never counts.
+#[inline(always)]
+pub(crate) fn leading_zeros(digits: [u8; 8]) -> usize {
+    (u64::from_le_bytes(digits) ^ ZEROS | 1 << 56).trailing_zeros() as usize / 8
+}
+
 #[inline]
 pub fn write_integer(value: i64, out: &mut Buffer) {
-    match u32::try_from(value) {
-        Ok(small @ ..100_000_000) => {
-            let small = u64::from(small);
-            let fours = (small / 10_000) | ((small % 10_000) << 32);
-            let hundreds = ((fours * 10_486) >> 20) & 0x0000_007f_0000_007f;
-            let pairs = hundreds | (fours - hundreds * 100) << 16;
-            let tens = ((pairs * 103) >> 10) & 0x000f_000f_000f_000f;
-            let digits = tens | (pairs - tens * 10) << 8;
-            let zeros = (digits | 1 << 56).trailing_zeros() as usize / 8;
-            let start = out.len();
-            out.extend(&((digits | ZEROS) >> (8 * zeros)).to_le_bytes());
-            out.truncate(start + 8 - zeros);
-        }
-        _ => out.extend(itoa::Buffer::new().format(value).as_bytes()),
+    let Ok(value @ ..10_000_000_000_000_000) = u64::try_from(value) else {
+        return out.extend(itoa::Buffer::new().format(value).as_bytes());
+    };
+    let (high, low) = ((value / 100_000_000) as u32, (value % 100_000_000) as u32);
+    let (start, first) = (out.len(), eight_places(if high > 0 { high } else { low }));
+    out.extend(&(u64::from_le_bytes(first) >> (8 * leading_zeros(first))).to_le_bytes());
+    out.truncate(start + 8 - leading_zeros(first));
+    if high > 0 {
+        out.extend(&eight_places(low));
     }
 }
 

@@ -6,11 +6,13 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Int64Type};
 use arrow_array::{Array, ArrayRef, GenericStringArray, OffsetSizeTrait};
+use arrow_buffer::NullBuffer;
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 use arrow_json::writer::{EncoderOptions, make_encoder};
 use arrow_schema::{DataType, Field, TimeUnit};
-use mapjoin_scan::{Buffer, Bump, Cell};
+use fearless_simd::{Level, dispatch};
+use mapjoin_scan::{Buffer, Bump, Cell, PAD};
 
 use crate::error::{Error, Result};
 use crate::value::{TextBuilder, is_valid};
@@ -28,6 +30,13 @@ pub(crate) fn cells<'a>(array: &ArrayRef, scale: Option<u8>, scratch: &'a Bump) 
         DataType::Dictionary(_, values) => as_type(values),
         DataType::Int64 => {
             let values = array.as_primitive::<Int64Type>().values();
+            if scale.unwrap_or(0) == 0
+                && values.iter().fold(0, |bits, &value| bits | value | value.wrapping_add((1 << 27) - 100_000_000))
+                    >> 27
+                    == 0
+            {
+                return Ok(small_integers(values, array.nulls(), scratch));
+            }
             write_each(array, scratch, |row, out| {
                 match scale {
                     None | Some(0) => number::write_integer(values[row], out),
@@ -80,6 +89,19 @@ pub(crate) fn cells<'a>(array: &ArrayRef, scale: Option<u8>, scratch: &'a Bump) 
             })
         }
     }
+}
+
+/// Each gets eight bytes, and its cell starts after the zeros.
+fn small_integers<'a>(values: &[i64], validity: Option<&NullBuffer>, scratch: &'a Bump) -> &'a [Cell<'a>] {
+    let words = scratch.alloc_slice_fill_copy(values.len() + PAD / 8, [0; 8]);
+    dispatch!(Level::new(), _ => for (word, &value) in words.iter_mut().zip(values) { *word = number::eight_places(value as u32) });
+    let all = Cell::new(words.as_flattened(), 8 * values.len());
+    let cell = |(row, word): (usize, &[u8; 8])| all.slice(8 * row + number::leading_zeros(*word), 8 * row + 8);
+    let cells = scratch.alloc_slice_fill_iter(words[..values.len()].iter().enumerate().map(cell));
+    validity.inspect(|validity| {
+        cells.iter_mut().zip(*validity).for_each(|(cell, is_valid)| *cell = cell.null_if(!is_valid))
+    });
+    cells
 }
 
 fn strings<'a, O: OffsetSizeTrait>(array: &GenericStringArray<O>, scratch: &'a Bump) -> &'a [Cell<'a>] {

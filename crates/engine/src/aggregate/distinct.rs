@@ -4,69 +4,121 @@
 //! time that it uses its number, so it stands on its own.
 
 use mapjoin_plan::{Aggregate, AggregateFunction};
-use mapjoin_scan::{Buffer, Bump, Cell, Fields};
-use mapjoin_table::{Hasher, KeySet, spread};
-use mapjoin_values::{Cast, Result, TextBuilder, Type, Value};
+use mapjoin_scan::{Buffer, Bump, Cell, Fields, concatenated};
+use mapjoin_table::{KeySet, spread};
+use mapjoin_values::{Cast, Result, Type, Value};
 
 use super::table::{GroupTable, Round};
-use super::{PARTITIONS, Partials};
+use super::{Capacity, PARTITIONS, Partials};
+use crate::batch::{gather, positions_where};
 use crate::run::Run;
-use crate::store::Partitions;
+use crate::store::{Partitions, Scatter};
 
-pub(super) struct DistinctValues {
-    entries: KeySet,
+/// Below this many entries, a worker whose filter catches little does without it.
+const UNFILTERED_ENTRIES: usize = 4 << 20;
+
+/// One worker's values on their way into the partitions.
+pub(super) struct DistinctValues<'p, 'r> {
+    run: &'r Run<'r>,
+    partitions: &'p Partitions<'r>,
     /// All groups of one value must meet in one partition.
     by_value: bool,
+    /// Recent entries, which need not be written again.
+    filter: KeySet,
+    capacity: Capacity,
+    seen: usize,
+    written: usize,
+    /// Each group's hash, and a bit for each partition that has been told its key.
+    groups: Vec<(u64, u64)>,
+    scatter: Scatter,
 }
 
 fn split(entry: Cell) -> (u32, Cell) {
     (u32::from_le_bytes(entry.window(0)), entry.slice(4, entry.len()))
 }
 
-impl DistinctValues {
-    pub fn new(hasher: Hasher, aggregate: &Aggregate) -> Self {
-        Self { entries: KeySet::new(hasher), by_value: matches!(aggregate.function, AggregateFunction::Retention(_)) }
-    }
+/// The entries of the values that are not NULL.
+fn entries<'a>(groups: &[u32], values: &'a [Cell<'a>], scratch: &'a Bump) -> &'a [Cell<'a>] {
+    let numbers = Cell::copied(bytemuck::cast_slice(groups), scratch);
+    let present = positions_where(values.len(), scratch, |row| !values[row].is_null());
+    let numbers =
+        scratch.alloc_slice_fill_iter(present.iter().map(|&row| numbers.slice(4 * row as usize, 4 * row as usize + 4)));
+    let values = if present.len() == values.len() { values } else { gather(values, present, scratch) };
+    concatenated(&[numbers, values], present.len(), scratch)
+}
 
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
+fn is_by_value(aggregate: &Aggregate) -> bool {
+    matches!(aggregate.function, AggregateFunction::Retention(_))
+}
 
-    pub fn memory(&self) -> usize {
-        self.entries.memory()
-    }
+fn group_hash(key: Cell, by_value: bool, run: &Run) -> u64 {
+    if by_value { 0 } else { run.hasher.hash(key) }
+}
 
-    pub fn add(&mut self, groups: &[u32], values: &[Cell], scratch: &Bump) {
-        let mut entries = TextBuilder::new(2 * values.len());
-        for (group, &value) in groups.iter().zip(values).filter(|(_, value)| !value.is_null()) {
-            entries.bytes.extend(&group.to_le_bytes());
-            entries.bytes.push_cell(value);
-            entries.end();
+impl<'p, 'r> DistinctValues<'p, 'r> {
+    pub fn new(run: &'r Run<'r>, aggregate: &Aggregate, partitions: &'p Partitions<'r>) -> Self {
+        let (by_value, filter, scatter) = (is_by_value(aggregate), KeySet::new(run.hasher), partitions.scatter());
+        Self {
+            run,
+            partitions,
+            by_value,
+            filter,
+            capacity: Capacity::new(),
+            seen: 0,
+            written: 0,
+            groups: Vec::new(),
+            scatter,
         }
-        let entries = entries.finish(scratch);
-        self.entries.intern(entries, scratch.alloc_slice_fill_copy(entries.len(), 0));
     }
 
-    fn group_hash(&self, key: Cell, run: &Run) -> u64 {
-        if self.by_value { 0 } else { run.hasher.hash(key) }
-    }
-
-    pub fn write_out(&mut self, table: &GroupTable, partitions: &Partitions, run: &Run) -> Result<()> {
-        // Each group's hash, and a bit for each partition that has been told its key.
-        let mut groups: Vec<(u64, u64)> =
-            (0..table.len()).map(|group| (self.group_hash(table.keys.key(group), run), 0)).collect();
-        let mut scatter = partitions.scatter();
-        for entry in (0..self.len()).map(|number| self.entries.key(number)) {
+    pub fn add<'a>(
+        &mut self,
+        table: &GroupTable,
+        groups: &[u32],
+        values: &'a [Cell<'a>],
+        most_bytes: usize,
+        scratch: &'a Bump,
+    ) -> Result<()> {
+        let (mut entries, run) = (entries(groups, values, scratch), self.run);
+        let is_filtered = !(1 << 15..UNFILTERED_ENTRIES).contains(&self.written) || 2 * self.written < self.seen;
+        self.seen += entries.len();
+        if is_filtered {
+            let known = self.filter.len();
+            self.filter.intern(entries, scratch.alloc_slice_fill_copy(entries.len(), 0));
+            entries = scratch.alloc_slice_fill_iter((known..self.filter.len()).map(|number| self.filter.key(number)));
+        }
+        self.groups.extend(
+            (self.groups.len()..table.len()).map(|group| (group_hash(table.keys.key(group), self.by_value, run), 0)),
+        );
+        for &entry in entries {
             let (group, value) = split(entry);
-            let (hash, told) = &mut groups[group as usize];
+            let (hash, told) = &mut self.groups[group as usize];
             let partition = spread(pair_hash(*hash, value, run), PARTITIONS);
-            let out = scatter.record(partition);
-            out.push_field(if *told & 1 << partition == 0 { table.keys.key(group as usize) } else { Cell::null() });
-            out.push_field(entry);
+            let key = if *told & 1 << partition == 0 { table.keys.key(group as usize) } else { Cell::null() };
+            self.scatter.record(partition).push_fields(&[key, entry]);
             *told |= 1 << partition;
         }
-        self.entries.clear();
-        partitions.take(0, &mut scatter)
+        self.written += entries.len();
+        if self.capacity.is_reached(self.filter.len(), self.filter.memory(), most_bytes) {
+            self.filter.clear();
+        }
+        if self.scatter.bytes() < (most_bytes / 2).min(512 << 10).max(self.groups.len()) {
+            Ok(())
+        } else {
+            self.store()
+        }
+    }
+
+    fn store(&mut self) -> Result<()> {
+        self.groups.iter_mut().for_each(|(_, told)| *told = 0);
+        self.partitions.take(0, &mut self.scatter)
+    }
+
+    /// Must be called before the table's groups are numbered anew.
+    pub fn write_out(&mut self) -> Result<()> {
+        self.filter.clear();
+        self.groups.clear();
+        self.store()
     }
 }
 
@@ -78,27 +130,23 @@ fn pair_hash(group: u64, value: Cell, run: &Run) -> u64 {
 /// Aggregates each distinct value once, and adds the outcome to the groups' partial records.
 pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partitions) -> Result<()> {
     let (run, aggregate) = (partials.run, &partials.aggregates[position]);
+    let by_value = is_by_value(aggregate);
     let rounds = Round::all(partitions, run.budget.work / 8);
-    let workspace = || {
-        (
-            GroupTable::new(run.hasher, partials.aggregates),
-            DistinctValues::new(run.hasher, aggregate),
-            Buffer::default(),
-            Bump::new(),
-        )
-    };
+    let workspace =
+        || (GroupTable::new(run.hasher, partials.aggregates), KeySet::new(run.hasher), Buffer::default(), Bump::new());
     run.each(rounds.len(), workspace, |(table, distinct, bytes, scratch), round| {
         let (round, mut known, mut purchases) = (rounds[round], Vec::new(), Vec::new());
         for piece in partitions.pieces(round.partition) {
             bytes.clear();
             scratch.reset();
             partitions.store.read(piece.stored, bytes)?;
-            let (mut reader, mut groups, mut values) = (Fields::new(bytes.cell(), 0), Vec::new(), Vec::new());
+            let (mut reader, mut groups, mut values) =
+                (Fields::new(bytes.cell(), 0), Vec::with_capacity(piece.records), Vec::with_capacity(piece.records));
             for _ in 0..piece.records {
                 let (key, (number, value)) = (reader.field(), split(reader.field()));
                 if !key.is_null() {
                     known.resize(known.len().max(number as usize + 1), (0, 0));
-                    known[number as usize] = (table.intern(&[key], u64::MAX)[0], distinct.group_hash(key, run));
+                    known[number as usize] = (table.intern(&[key], u64::MAX)[0], group_hash(key, by_value, run));
                 }
                 let (group, hash) = known[number as usize];
                 if round.takes(|| pair_hash(hash, value, run)) {
@@ -106,12 +154,10 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
                     values.push(value);
                 }
             }
-            if distinct.by_value {
-                let customers = scratch.alloc_slice_fill_copy(values.len(), 0);
-                distinct.entries.intern(&values, customers);
-                purchases.extend(customers.iter().copied().zip(groups));
-            } else {
-                distinct.add(&groups, &values, scratch);
+            let numbers = scratch.alloc_slice_fill_copy(values.len(), 0);
+            distinct.intern(if by_value { &values } else { entries(&groups, &values, scratch) }, numbers);
+            if by_value {
+                purchases.extend(numbers.iter().copied().zip(groups));
             }
         }
         scratch.reset();
@@ -119,7 +165,7 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
             super::retention::count(table, position, segments, purchases, scratch)?;
         } else {
             let (groups, values): (Vec<u32>, Vec<Cell>) =
-                (0..distinct.len()).map(|number| split(distinct.entries.key(number))).unzip();
+                (0..distinct.len()).map(|number| split(distinct.key(number))).unzip();
             let read = |to: Type| Cast::from(to).apply(&Value::Text(&values), scratch).map(Value::Array);
             let input = match aggregate.function {
                 AggregateFunction::SumExact => read(Type::Number(0))?,
@@ -128,7 +174,7 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
             };
             table.states[position].update(&groups, &[input], scratch)?;
         }
-        distinct.entries.clear();
+        distinct.clear();
         table.write_out(partials)
     })
 }

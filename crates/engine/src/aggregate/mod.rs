@@ -19,7 +19,6 @@ pub(crate) use merge::Groups;
 use table::GroupTable;
 
 use crate::batch::Batch;
-use crate::keys;
 use crate::pass::Purpose;
 use crate::prepare::feed;
 use crate::run::Run;
@@ -91,7 +90,7 @@ impl<'r> Partials<'r> {
         if self.sets.len() > 1 {
             parts.push(repeat(Cell::copied(set.to_string().as_bytes(), scratch)));
         }
-        keys::records(&parts, rows, scratch)
+        mapjoin_scan::records(&parts, rows, scratch)
     }
 }
 
@@ -122,7 +121,7 @@ struct Worker<'p, 'r> {
     partials: &'p Partials<'r>,
     table: GroupTable,
     capacity: Capacity,
-    values: Vec<(DistinctValues, Capacity)>,
+    values: Vec<DistinctValues<'p, 'r>>,
     rows_in_chunk: u64,
 }
 
@@ -131,7 +130,7 @@ impl Sink for Partials<'_> {
         let values = self
             .values
             .iter()
-            .map(|(position, _)| (DistinctValues::new(self.run.hasher, &self.aggregates[*position]), Capacity::new()))
+            .map(|(position, partitions)| DistinctValues::new(self.run, &self.aggregates[*position], partitions))
             .collect();
         Box::new(Worker {
             partials: self,
@@ -150,23 +149,20 @@ impl SinkWorker for Worker<'_, '_> {
             (batch.all_cells(&program.keys)?, chunk << 32 | self.rows_in_chunk.min(u32::MAX as u64 - 2048));
         let inputs = program.outputs.iter().map(|&node| batch.value(node)).collect::<Result<Vec<_>>>()?;
         self.rows_in_chunk += batch.len() as u64;
+        let most_bytes = partials.run.budget.work / 4 / (1 + self.values.len());
         for (set, used) in partials.sets.iter().enumerate() {
             let rows = if used.contains(&true) { batch.len() } else { 1 };
             let mut groups = self.table.intern(partials.keys(set, &parts, rows, scratch), first_row);
             groups.resize(batch.len(), groups[0]);
             let (mut inputs, mut values) = (&inputs[..], self.values.iter_mut());
-            for (aggregate, state) in partials.aggregates.iter().zip(&mut self.table.states) {
+            for (position, aggregate) in partials.aggregates.iter().enumerate() {
                 let inputs = inputs.split_off(..aggregate.inputs()).unwrap_or_default();
                 match aggregate.distinct.then(|| values.next()).flatten() {
-                    Some((values, _)) => values.add(&groups, inputs[0].cells(scratch)?, scratch),
-                    None => state.update(&groups, inputs, scratch).map_err(|error| batch.blame(error))?,
+                    Some(values) => values.add(&self.table, &groups, inputs[0].cells(scratch)?, most_bytes, scratch)?,
+                    None => self.table.states[position]
+                        .update(&groups, inputs, scratch)
+                        .map_err(|error| batch.blame(error))?,
                 }
-            }
-        }
-        let most_bytes = partials.run.budget.work / 4 / (1 + self.values.len());
-        for ((values, capacity), (_, partitions)) in self.values.iter_mut().zip(&partials.values) {
-            if capacity.is_reached(values.len(), values.memory(), most_bytes) {
-                values.write_out(&self.table, partitions, partials.run)?;
             }
         }
         if self.capacity.is_reached(self.table.len(), self.table.memory(), most_bytes) { self.finish() } else { Ok(()) }
@@ -178,9 +174,7 @@ impl SinkWorker for Worker<'_, '_> {
     }
 
     fn finish(&mut self) -> Result<()> {
-        for ((values, _), (_, partitions)) in self.values.iter_mut().zip(&self.partials.values) {
-            values.write_out(&self.table, partitions, self.partials.run)?;
-        }
+        self.values.iter_mut().try_for_each(DistinctValues::write_out)?;
         self.table.write_out(self.partials)
     }
 }

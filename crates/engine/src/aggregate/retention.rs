@@ -5,7 +5,6 @@ use mapjoin_scan::{Bump, Cell, Fields};
 use mapjoin_values::{Result, number};
 
 use super::table::GroupTable;
-use crate::keys;
 
 /// A period and a segment.
 struct Group<'a> {
@@ -75,7 +74,7 @@ pub(super) fn count(
     for (group, counts) in groups.iter().zip(counts) {
         for (segment, counts) in [group.segment, Cell::null()].into_iter().zip(counts) {
             for (class, count) in Class::NAMES.into_iter().zip(counts).filter(|(_, count)| *count > 0) {
-                let key = keys::records(
+                let key = mapjoin_scan::records(
                     &[&[group.period_key], &[segment], &[Cell::copied(class.as_bytes(), scratch)]],
                     1,
                     scratch,

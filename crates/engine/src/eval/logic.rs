@@ -111,7 +111,7 @@ impl<'a> Batch<'a> {
                 failure.map_or(Ok(bits), Err)?
             }
             (_, Comparison::Equal | Comparison::NotEqual) => {
-                let equal = BooleanBuffer::collect_bool(left.len(), |row| left[row].equals_unpredictably(right[row]));
+                let equal = BooleanBuffer::collect_bool(left.len(), |row| left[row] == right[row]);
                 if comparison == Comparison::Equal { equal } else { !&equal }
             }
             _ => BooleanBuffer::collect_bool(left.len(), |row| holds(left[row].bytes().cmp(right[row].bytes()))),

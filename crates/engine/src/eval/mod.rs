@@ -48,8 +48,12 @@ impl<'a> Batch<'a> {
 
             Function::Matched(_) => {
                 let entries = self.entries[call.probe];
-                let matched = |row: usize| entries.get(row).is_some_and(|&entry| entry != Table::MISS);
-                Value::array(BooleanArray::from(BooleanBuffer::collect_bool(self.len(), matched)))
+                let matched = BooleanBuffer::collect_bool(entries.len(), |row| entries[row] != Table::MISS);
+                Value::array(BooleanArray::from(if entries.is_empty() {
+                    BooleanBuffer::new_unset(self.len())
+                } else {
+                    matched
+                }))
             }
             Function::OrUnmatched(_) => Value::Text(self.or_unmatched(call)?),
             Function::OrInTail(_) => value(usize::from(self.scope.tail == Some(call.probe)))?,

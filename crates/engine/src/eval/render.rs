@@ -6,7 +6,6 @@ use mapjoin_scan::{Cell, Piece};
 use mapjoin_values::Result;
 
 use crate::batch::Batch;
-use crate::keys;
 use crate::program::{Node, NodeId};
 
 impl<'a> Batch<'a> {
@@ -25,7 +24,7 @@ impl<'a> Batch<'a> {
         let parts = pieces
             .iter()
             .flat_map(|piece| [Some(piece.cells), (!piece.after.is_empty()).then(|| self.repeat(piece.after))]);
-        Ok(keys::joined(&parts.flatten().collect::<Vec<_>>(), self.len(), self.scratch))
+        Ok(mapjoin_scan::concatenated(&parts.flatten().collect::<Vec<_>>(), self.len(), self.scratch))
     }
 
     fn pieces_of(

@@ -40,9 +40,14 @@ fn offset(cell: Cell, count: i64) -> usize {
 }
 
 /// The characters from `start` up to `end`, counting from 0.
-#[inline]
+#[inline(always)]
 fn characters(cell: Cell, start: i64, end: i64) -> Cell {
-    cell.slice(offset(cell, start), offset(cell, end.max(start)))
+    let [start, end] = [start, end.max(start)].map(|count| count.clamp(0, cell.len() as i64));
+    if is_short_ascii(cell.slice(0, end as usize)) {
+        cell.slice(start as usize, end as usize)
+    } else {
+        cell.slice(offset(cell, start), offset(cell, end))
+    }
 }
 
 fn text(cell: Cell<'_>) -> &str {
@@ -132,6 +137,15 @@ impl<'a> Batch<'a> {
             F::StartsWith => test(&|row, bytes| bytes.starts_with(texts[1][row].bytes())),
             F::EndsWith => test(&|row, bytes| bytes.ends_with(texts[1][row].bytes())),
             F::RegexMatch(_) => test(&|_, bytes| regex().is_match(bytes)),
+            F::Substring
+                if arguments[1..].iter().all(|&number| self.scope.program.is_constant(number))
+                    && len > 0
+                    && numbers[0][0] >= 0 =>
+            {
+                let start = numbers[0][0].max(1) - 1;
+                let end = numbers.get(1).map_or(i64::MAX, |lengths| start.saturating_add(lengths[0].max(0)));
+                narrow!(|_, cell| characters(cell, start, end))
+            }
             F::Substring => narrow!(|row, cell| {
                 let start = numbers[0][row];
                 let start = if start < 0 { length(cell).saturating_add(start) } else { start.max(1) - 1 };

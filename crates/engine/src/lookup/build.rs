@@ -90,7 +90,7 @@ impl<'r> Lookup<'r> {
         let (run, spec) = (self.run, self.spec);
         let (held, memory, store) = (RecordsWriter::new(fields)?, run.budget.reservation(), Store::on_disk(run));
         let (order, null_keys, odd_keys) = Default::default();
-        let (shape, samples) = (self.shape, probe.about.is_some());
+        let (shape, samples) = (self.shape, probe.about.is_some() && probe.kind != mapjoin_plan::JoinKind::Mark);
         let builder = Builder {
             run,
             spec,
@@ -111,7 +111,10 @@ impl<'r> Lookup<'r> {
         self.odd_keys = odd_keys.into_iter().map(|(_, key)| key).collect();
         let records = held.finish();
         if overflow.is_empty() {
-            self.body = Body::Held { searchable: Searchable::new(run, spec, records, run.threads)?, _memory: memory };
+            self.body = Body::Held {
+                searchable: Searchable::new(run, spec, records, run.threads)?.with_shortcut(),
+                _memory: memory,
+            };
             return Ok(());
         }
         let (mut segments, mut rows_before) = (Vec::new(), 0);

@@ -64,6 +64,13 @@ impl Searchable {
         Ok(Self { table: table.into(), ranges })
     }
 
+    fn with_shortcut(self) -> Self {
+        Self {
+            table: Arc::try_unwrap(self.table).map_or_else(|shared| shared, |table| table.with_shortcut().into()),
+            ..self
+        }
+    }
+
     fn repeats(&self) -> (usize, Option<Entry>) {
         self.ranges.as_ref().map_or((self.table.repeats(), self.table.first_repeat()), Ranges::repeats)
     }

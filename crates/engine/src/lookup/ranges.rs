@@ -110,7 +110,7 @@ impl Ranges {
         while let Some(level) = highs.last().filter(|level| overlap && level.len() > FAN) {
             highs.push(level.chunks(FAN).filter_map(|node| node.iter().copied().max()).collect());
         }
-        let keys = Table::build(Records::from_buffer(keys, key_count, 2), Keep::First, hasher, 1)?;
+        let keys = Table::build(Records::from_buffer(keys, key_count, 2), Keep::First, hasher, 1)?.with_shortcut();
         let (lows, entries): (Vec<u128>, _) = rows.iter().map(|&(_, low, entry)| (low, entry)).unzip();
         let summary = lows.iter().step_by(SUMMARY).copied().collect();
         Ok(Self { kind, duplicates, keys, lows, summary, entries, highs, reached, overlap, long, ties })

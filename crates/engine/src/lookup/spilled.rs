@@ -357,7 +357,7 @@ impl SinkWorker for KeyWorker<'_, '_, '_> {
             if window != *current || scatter.bytes() > 1 << 20 {
                 sought.take(std::mem::replace(current, window), scatter)?;
             }
-            let keys = lookup.shape.encode(&batch.all_cells(&nodes.keys)?, batch.len(), batch.scratch);
+            let keys = batch.cells(nodes.key)?;
             let points = nodes.point.map(|point| batch.cells(point)).transpose()?;
             for (row, &key) in keys.iter().enumerate().filter(|(_, key)| !key.is_null()) {
                 let out = scatter.record(partition_of(lookup.run, key, scatter.count()));

@@ -15,7 +15,6 @@ pub(crate) use merge::Sorted;
 use merge::{SortedRun, store_run};
 
 use crate::batch::{Batch, positions_where};
-use crate::keys;
 use crate::pass::Purpose;
 use crate::prepare::{Prepared, feed};
 use crate::run::Run;
@@ -116,7 +115,7 @@ impl SortWorker<'_, '_> {
 impl SinkWorker for SortWorker<'_, '_> {
     fn push(&mut self, chunk: u64, batch: &Batch) -> Result<()> {
         let scratch = batch.scratch;
-        let keys = keys::joined(&batch.all_cells(&batch.scope.program.keys)?, batch.len(), scratch);
+        let keys = mapjoin_scan::concatenated(&batch.all_cells(&batch.scope.program.keys)?, batch.len(), scratch);
         let cutoff = if self.sorter.limit == usize::MAX { None } else { self.sorter.cutoff.read().unwrap().clone() };
         if let Some(cutoff) = cutoff {
             let better = positions_where(keys.len(), scratch, |row| keys[row].bytes() < &cutoff[..]);

@@ -76,7 +76,11 @@ impl TextWorker<'_> {
         match self.writer.compression {
             None => return Ok(&self.text),
             Some(Compression::Gzip) => {
-                let mut encoder = flate2::write::GzEncoder::new(&mut self.packed, flate2::Compression::new(3));
+                let mut encoder = sirocco::deflate::Writer::new(
+                    sirocco::Format::Gzip,
+                    sirocco::deflate::Level::new(3),
+                    &mut self.packed,
+                );
                 encoder.write_all(&self.text)?;
                 encoder.finish()?;
             }

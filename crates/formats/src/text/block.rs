@@ -54,11 +54,9 @@ impl Block for TextBlock<'_> {
     fn column<'a>(&'a self, column: usize, rows: &[u32], scratch: &'a Bump) -> Result<Value<'a>> {
         Ok(match column.checked_sub(self.file.layout.format.width) {
             Some(beyond) => file_column(self.file.stored, beyond, rows.len(), scratch),
-            None => Value::Text(self.file.layout.format.dialect.read(
-                self.raw(column, rows),
-                self.scanner.has_quotes(),
-                scratch,
-            )),
+            None => {
+                Value::Text(self.file.layout.format.dialect.read(self.raw(column, rows), self.scanner.seen(), scratch))
+            }
         })
     }
 
@@ -71,16 +69,16 @@ impl Block for TextBlock<'_> {
     ) -> Result<Option<&'a [Cell<'a>]>> {
         let FileLayout { format, order } = &self.file.layout;
         let (Style::Delimited(theirs), ours) = (style, &format.dialect) else { return Ok(None) };
-        let has_quotes = self.scanner.has_quotes();
+        let seen = self.scanner.seen();
         Ok(match columns.len() {
             _ if columns.end > format.width => None,
             1 => Some(ours.respell(
                 scratch.alloc_slice_fill_iter(self.raw(columns.start, rows)),
-                has_quotes,
+                seen,
                 theirs,
                 scratch,
             )?),
-            _ if order.is_none() && ours.suits(theirs, has_quotes) => {
+            _ if order.is_none() && ours.suits(theirs, seen) => {
                 Some(scratch.alloc_slice_fill_iter(self.scanner.spans(self.text.cell(), columns, rows)))
             }
             _ => None,

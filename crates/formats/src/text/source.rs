@@ -125,7 +125,7 @@ impl TextSource<'_> {
         let lines = |text: &[u8]| memchr_iter(syntax.line_end, text).count() as u64;
         let scan = |block: &mut TextBlock| {
             let end = block.scanner.scan(&block.text, block.start, last, syntax, format.width);
-            (end, lines(&block.text[block.start..end]))
+            (end, block.scanner.seen().lines)
         };
         let (mut end, mut line_count) = scan(block);
         let mut carry = self.carry.take_for(number - self.reading.first_chunk, number, self.reading.stop)?;
@@ -153,7 +153,7 @@ impl TextSource<'_> {
                 }
                 // Take the quote for unclosed, so that only its line is set aside.
                 end = block.scanner.scan(&block.text, 0, true, syntax, format.width);
-                line_count = lines(&block.text);
+                line_count = block.scanner.seen().lines;
             }
         }
         carry.unfinished.clear();
@@ -187,7 +187,7 @@ impl TextSource<'_> {
             }
         }
         let body = &text[block.start..];
-        let ascii = body.is_ascii();
+        let ascii = !block.scanner.seen().non_ascii;
         let undecodable = if ascii {
             Vec::new()
         } else {
@@ -200,8 +200,9 @@ impl TextSource<'_> {
         bad.iter_mut().filter(|(row, _)| overlaps(row)).for_each(|(_, problem)| *problem = None);
         let holds = |needle: &[u8]| !needle.is_empty() && memmem::find(body, needle).is_some();
         let blank = (format.width > 1 && self.table.skips_blank_rows).then(|| delimiter.repeat(format.width - 1));
+        let may_repeat_header = format.header.is_some() && holds(header);
         if !undecodable.is_empty()
-            || holds(header)
+            || may_repeat_header
             || (!ascii && holds(BOM))
             || blank.is_some_and(|blank| block.scanner.has_row_of(blank.len()))
         {

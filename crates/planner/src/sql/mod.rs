@@ -56,7 +56,8 @@ struct Binder<'q> {
 impl SqlSpec {
     pub fn plan(&self, context: &Context) -> Result<Plan> {
         // A chain of thousands of ORs is a tree that deep, which the parser's types walk and drop by recursion.
-        let planner = std::thread::Builder::new().stack_size((16 << 20) + 512 * self.query.len().min(source::LONGEST));
+        let planner = std::thread::Builder::new()
+            .stack_size((16 << 20) + (16 << 10) * (self.query.len() / 2).min(source::MOST_CONNECTIVES));
         std::thread::scope(|scope| {
             planner
                 .spawn_scoped(scope, || self.bind(context))?

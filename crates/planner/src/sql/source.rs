@@ -10,7 +10,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::DEEPEST;
 
-pub(super) const LONGEST: usize = 1 << 20;
+const LONGEST: usize = 1 << 20;
+pub(super) const MOST_CONNECTIVES: usize = 10_000;
 
 pub(super) struct Source<'q> {
     text: &'q str,
@@ -18,7 +19,7 @@ pub(super) struct Source<'q> {
 }
 
 pub(super) fn too_deep() -> Error {
-    Error::usage(format!("the query is nested deeper than the limit of {DEEPEST}"))
+    Error::usage(format!("it is nested deeper than the limit of {DEEPEST}")).at("query")
 }
 
 fn keyword(token: &TokenWithSpan) -> Option<Keyword> {
@@ -38,6 +39,7 @@ impl<'q> Source<'q> {
         let mut source = Self { text: text.trim_start_matches('\u{feff}'), tokens: Vec::new() };
         let tokens = Tokenizer::new(&GenericDialect, source.text).tokenize_with_location();
         source.tokens = tokens.map_err(|error| source.point(Error::usage(error.message), error.location))?;
+        source.check_depth()?;
         let parser = Parser::new(&GenericDialect).with_recursion_limit(DEEPEST);
         let mut statements = parser
             .with_tokens_with_locations(source.adapted()?)
@@ -54,13 +56,35 @@ impl<'q> Source<'q> {
         }
     }
 
+    /// The parser's trees are walked and dropped by recursion, and a chain of operators is as deep as it is long.
+    fn check_depth(&self) -> Result<()> {
+        let (mut outer_chains, mut chain, mut connectives) = (Vec::new(), 0, 0);
+        for (token, word) in self.tokens.iter().filter_map(|token| Some((&token.token, keyword(token)?))) {
+            match (token, word) {
+                (Token::LParen, _) => outer_chains.push(std::mem::take(&mut chain)),
+                (Token::RParen, _) => chain = outer_chains.pop().unwrap_or(0),
+                (_, Keyword::AND | Keyword::OR | Keyword::UNION) => (chain, connectives) = (0, connectives + 1),
+                (Token::Comma, _) | (_, Keyword::WHEN | Keyword::JOIN) => chain = 0,
+                _ => chain += 1,
+            }
+            if outer_chains.len() > DEEPEST || chain + outer_chains.iter().sum::<usize>() > 20 * DEEPEST {
+                return Err(too_deep());
+            }
+        }
+        if connectives > MOST_CONNECTIVES {
+            return Err(Error::usage(format!("the query has more than the limit of {MOST_CONNECTIVES} ANDs and ORs"))
+                .fix("use IN, or a join"));
+        }
+        Ok(())
+    }
+
     /// Respells what the parser knows only in other dialects. `ASOF [LEFT] JOIN … ON` travels as `GLOBAL`, whose
     /// own meaning we have no use for.
     fn adapted(&self) -> Result<Vec<TokenWithSpan>> {
         let mut tokens = self.tokens.clone();
         let words: Vec<(usize, Keyword)> =
             tokens.iter().enumerate().filter_map(|(at, token)| Some((at, keyword(token)?))).collect();
-        let mut open = 0usize;
+
         for (position, &(at, word)) in words.iter().enumerate() {
             let mut later = words[position + 1..].iter().map(|&(_, word)| word);
             let starts_join = later.clone().take(3).any(|word| word == Keyword::JOIN);
@@ -85,9 +109,6 @@ impl<'q> Source<'q> {
                         tokens[at].token = Token::DuckIntDiv;
                     }
                 }
-                (_, Token::LParen) if open == DEEPEST => return Err(too_deep()),
-                (_, Token::LParen) => open += 1,
-                (_, Token::RParen) => open = open.saturating_sub(1),
                 _ => {}
             }
         }

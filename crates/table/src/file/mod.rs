@@ -27,6 +27,7 @@ struct Footer {
     records_len: u64,
     /// The buckets that a hash can point at. Overflow may have added a few after them.
     homes: u64,
+    slot_bytes: u64,
     keys: u64,
     repeats: u64,
     /// All ones if no key repeats.

@@ -6,6 +6,7 @@ use mapjoin_scan::PAD;
 use memmap2::Mmap;
 
 use super::{BLOCK, Footer, Guard, HEADER, MAGIC, VERSION, damaged};
+use crate::bucket::Geometry;
 use crate::hash::Hasher;
 use crate::pages::{self, Pages};
 use crate::records::{Records, Segment};
@@ -57,12 +58,14 @@ impl Table {
             records: Records { pages: Pages::mapped(file.clone(), HEADER..records_end)?, len, fields, segments },
             buckets: Pages::mapped(file.clone(), buckets_at..groups_at)?,
             homes: footer.homes as usize,
+            geometry: Geometry::ALL.into_iter().find(|geometry| geometry.slot_bytes as u64 == footer.slot_bytes)?,
             groups: Pages::mapped(file.clone(), groups_at..segments_at)?,
             hasher: Hasher { key: footer.hash_key },
             keys: footer.keys as usize,
             repeats: footer.repeats as usize,
             first_repeat: Some(footer.first_repeat).filter(|&entry| entry != u64::MAX),
             guard: Some(guard),
+            shortcut: None,
         };
         (1..=table.buckets.len()).contains(&table.homes).then(|| (table, file[description_at..checksums_at].into()))
     }

@@ -4,10 +4,9 @@ use bytemuck::Zeroable;
 use mapjoin_scan::PAD;
 
 use super::{BLOCK, Footer, HEADER, MAGIC, VERSION};
-use crate::bucket::{Bucket, GROUP};
+use crate::bucket::{Bucket, Geometry};
 use crate::hash::{Hasher, spread};
 use crate::records::Entry;
-use crate::table::Table;
 
 /// Writes an index front to back, in memory that does not grow with its rows: first all records, then the keys
 /// of each equal share of the hashes in turn, then the end.
@@ -16,6 +15,7 @@ pub struct IndexWriter<W> {
     footer: Footer,
     segments: Vec<[u64; 2]>,
     shares: usize,
+    geometry: Geometry,
     /// Buckets from `buckets_written` on, which keys have overflowed into.
     pending: Vec<Bucket>,
     buckets_written: usize,
@@ -34,6 +34,7 @@ impl<W: Write> IndexWriter<W> {
             footer,
             segments: Vec::new(),
             shares: 1,
+            geometry: Geometry::ALL[0],
             pending: Vec::new(),
             buckets_written: 0,
             groups_written: 0,
@@ -44,17 +45,16 @@ impl<W: Write> IndexWriter<W> {
     pub fn push_records(&mut self, bytes: &[u8], records: usize) -> io::Result<Entry> {
         let first = self.footer.records_len;
         self.footer.records_len += bytes.len() as u64;
-        if self.footer.records_len >= GROUP {
-            return Err(io::Error::other("an index holds at most 512 GB"));
-        }
         self.segments.push([self.footer.records_len, records as u64]);
         self.out.write_all(bytes).map(|()| first)
     }
 
     pub fn end_records(&mut self, shares: usize) -> io::Result<()> {
         let records: u64 = self.segments.iter().map(|[_, records]| records).sum();
+        self.geometry = Geometry::for_records(self.footer.records_len as usize, records as usize)?;
+        self.footer.slot_bytes = self.geometry.slot_bytes as u64;
         (self.shares, self.footer.homes) =
-            (shares, Table::buckets_for(records as usize).next_multiple_of(shares) as u64);
+            (shares, self.geometry.buckets_for(records as usize).next_multiple_of(shares) as u64);
         self.footer.buckets_at = (self.out.len + PAD as u64).next_multiple_of(size_of::<Bucket>() as u64);
         self.out.write_all(&vec![0; (self.footer.buckets_at - self.out.len) as usize])
     }
@@ -63,7 +63,7 @@ impl<W: Write> IndexWriter<W> {
     pub fn push_key(&mut self, hash: u64, entries: &[Entry], groups: &mut impl Write) -> io::Result<()> {
         let mut slot = entries[0];
         if let [_, repeat, ..] = *entries {
-            slot = GROUP | self.groups_written;
+            slot = self.geometry.group | self.groups_written;
             groups.write_all(&(entries.len() as u64).to_le_bytes())?;
             groups.write_all(bytemuck::cast_slice(entries))?;
             self.groups_written += 1 + entries.len() as u64;
@@ -73,7 +73,7 @@ impl<W: Write> IndexWriter<W> {
         self.footer.keys += 1;
         for at in spread(hash, self.footer.homes as usize) - self.buckets_written.. {
             self.pending.resize(self.pending.len().max(at + 1), Bucket::zeroed());
-            if self.pending[at].insert(hash, slot) {
+            if self.pending[at].insert(hash, slot, self.geometry) {
                 break;
             }
         }
