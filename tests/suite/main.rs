@@ -1,0 +1,13 @@
+//! Tests of the whole program, in one binary because each would take long to link.
+
+mod cohort;
+mod faults;
+mod formats;
+mod index;
+mod join;
+mod manual;
+mod nested_loop;
+mod spill;
+mod sql;
+mod support;
+mod tables;

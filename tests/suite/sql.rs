@@ -1,0 +1,108 @@
+//! Runs the `sqllogictest` files in `tests/sql`, over the tables beside them.
+
+use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
+
+use crate::support::{Folder, Outcome, ROOT, lines};
+
+struct Command(Folder);
+
+impl DB for Command {
+    type Error = std::io::Error;
+    type ColumnType = DefaultColumnType;
+
+    fn run(&mut self, query: &str) -> std::io::Result<DBOutput<DefaultColumnType>> {
+        let arguments = [
+            "sql",
+            query,
+            "--to",
+            "csv::header=no::null=NULL",
+            "-t",
+            "orders=orders.csv",
+            "-t",
+            "brands=brands.csv",
+            "-t",
+            "nums=nums.csv",
+        ];
+        let Outcome { code, out, err } =
+            self.0.command(&arguments).current_dir(format!("{ROOT}/tests/sql")).output()?.into();
+        if code != Some(0) {
+            assert!(code == Some(1) || out.is_empty(), "a refusal comes before any output");
+            return Err(std::io::Error::other(err.replace('\n', " ")));
+        }
+        let rows = csv::ReaderBuilder::new()
+            .has_headers(false)
+            .from_reader(out.as_bytes())
+            .deserialize()
+            .collect::<Result<_, _>>()?;
+        Ok(DBOutput::Rows { types: Vec::new(), rows })
+    }
+}
+
+fn run_file(name: &str) {
+    let mut runner = Runner::new(|| async { Ok(Command(Folder::with(&[]))) });
+    let records = sqllogictest::parse_file(format!("{ROOT}/tests/sql/{name}.slt")).unwrap();
+    let failures: Vec<String> = records
+        .into_iter()
+        .filter_map(|record| runner.run(record).err())
+        .map(|error| error.display(false).to_string())
+        .collect();
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+}
+
+macro_rules! files {
+    ($($name:ident),*) => {$(
+        #[test]
+        fn $name() {
+            run_file(stringify!($name));
+        }
+    )*};
+}
+
+files!(joins, subqueries, aggregates, values, functions, refusals);
+
+#[test]
+fn a_column_that_turns_fractional_late_still_sums_right() {
+    let folder = Folder::with(&[("t", &format!("n\n{}70.5\n", "70\n".repeat(200_000)))]);
+    folder.sql("SELECT sum(n), max(n), sum(n * 2) FROM t").prints("14000070.5,70.5,28000141\n");
+}
+
+#[test]
+fn results_and_their_order_do_not_depend_on_the_threads() {
+    let folder = Folder::with(&[("t", &lines(90_000, |row| format!("{},{}e-3", row * 7919 % 5003, row * 31 % 1009)))]);
+    let run = |threads| {
+        folder.pipe(
+            &[
+                "sql",
+                "SELECT c1, sum(CAST(c2 AS DOUBLE) / 7), count(DISTINCT c2) FROM t GROUP BY 1",
+                "--threads",
+                threads,
+            ],
+            b"",
+        )
+    };
+    assert!(run("1").ok().out == run("5").out);
+    assert!(run("2").out.lines().nth(2).unwrap().starts_with("2916,"));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_limit_stops_reading() {
+    Folder::with(&[]).shell("yes a,b | mapjoin sql \"SELECT c2 FROM '-' LIMIT 2 OFFSET 300000\"").prints("c2\nb\nb\n");
+}
+
+#[test]
+fn long_queries_are_not_deep() {
+    let folder = Folder::with(&[("t", "n\n1\n2\n")]);
+    let chain =
+        |word: &str, test: &str| (2..3000).map(|number| format!("n {test} {number}")).collect::<Vec<_>>().join(word);
+    folder.sql(&format!("SELECT n FROM t WHERE {}", chain(" OR ", "="))).prints("2\n");
+    folder.sql(&format!("SELECT n FROM t WHERE {}", chain(" AND ", "<>"))).prints("1\n");
+    let doubled: String = (1..40).map(|step| format!(", t{step} AS (SELECT n + n AS n FROM t{})", step - 1)).collect();
+    folder.sql(&format!("WITH t0 AS (SELECT n FROM t){doubled} SELECT min(n) FROM t39")).prints("549755813888\n");
+}
+
+#[test]
+fn a_refusal_points_at_its_place() {
+    let expected = "error: query, line 2, column 9: the function median is not supported\n      '京东', median(1)\n              ^\n";
+    assert!(Folder::with(&[]).sql("SELECT\n  '京东', median(1)").fails(2, &[]).err.starts_with(expected));
+}
