@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
+use mapjoin_cluster::{Cluster, OutputFolder};
 use mapjoin_engine::{Finished, Report, Settings, Tuning};
 use mapjoin_formats::catching;
 use mapjoin_formats::output::OutputSpec;
@@ -41,6 +42,8 @@ pub struct Options {
     pub bad_rows: Option<String>,
     /// A file for the [`Report`], as JSON.
     pub report: Option<String>,
+    /// Runs the job on a cluster. The output is then a folder of parts.
+    pub cluster: Option<Cluster>,
     #[doc(hidden)]
     pub tuning: Option<Tuning>,
 }
@@ -124,12 +127,7 @@ impl Job {
 
     /// Says how the tables would be read and what would be done, without running.
     pub fn explain(&self, path: &str) -> Result<String> {
-        let output = match &self.work {
-            Work::Cohort(_) => {
-                OutputSpec { batches: Some(std::sync::mpsc::sync_channel(0).0), ..OutputSpec::default() }
-            }
-            _ => self.output(path),
-        };
+        let output = self.first_output(self.output(path));
         let plan = catching(|| self.plan(&self.context(output)?))?;
         Ok(plan
             .tables
@@ -143,7 +141,17 @@ impl Job {
         OutputSpec { path: (path != "-").then(|| path.into()), to: self.options.to.clone(), ..OutputSpec::default() }
     }
 
-    pub(crate) fn context(&self, output: OutputSpec) -> Result<Context> {
+    /// Where the job's main plan writes. A cohort's hands its groups back, to be laid out.
+    fn first_output(&self, output: OutputSpec) -> OutputSpec {
+        match &self.work {
+            Work::Cohort(_) => {
+                OutputSpec { batches: Some(std::sync::mpsc::sync_channel(0).0), ..OutputSpec::default() }
+            }
+            _ => output,
+        }
+    }
+
+    fn context(&self, output: OutputSpec) -> Result<Context> {
         let mut defaults = mapjoin_formats::Options { header: self.options.header, ..Default::default() };
         self.options.delimiter.iter().try_for_each(|delimiter| defaults.set("delimiter", delimiter))?;
         self.options.encoding.iter().try_for_each(|encoding| defaults.set("encoding", encoding))?;
@@ -154,7 +162,7 @@ impl Job {
         Ok(Context { defaults, temp_dir, output })
     }
 
-    pub(crate) fn plan(&self, context: &Context) -> Result<Plan> {
+    fn plan(&self, context: &Context) -> Result<Plan> {
         match &self.work {
             Work::Join(join) => join.spec()?.plan(context),
             Work::Sql(sql) => sql.spec()?.plan(context),
@@ -163,8 +171,8 @@ impl Job {
         }
     }
 
-    /// `other_outputs` are files that the caller will write.
-    pub(crate) fn execute(&self, output: OutputSpec, other_outputs: &[String]) -> Result<Finished> {
+    /// Plans the job. `other_outputs` are files that the caller will write.
+    fn settle(&self, output: OutputSpec, other_outputs: &[String]) -> Result<(Plan, Settings)> {
         let (context, Options { threads, memory, .. }) = (self.context(output)?, &self.options);
         if memory.is_some_and(|memory| memory < LEAST_MEMORY) && self.options.tuning.is_none() {
             return Err(Error::usage("--memory is too small to work in").fix("give at least 1M, with its unit"));
@@ -185,23 +193,60 @@ impl Job {
             interrupted: self.control.interrupted.clone(),
             progress: self.control.done.clone(),
             tuning: self.options.tuning.unwrap_or(usual.tuning),
+            ..usual
         };
-        mapjoin_engine::run(&plan, &settings)
+        Ok((plan, settings))
+    }
+
+    /// With a `folder`, the result is written as its parts.
+    pub(crate) fn execute(
+        &self,
+        output: OutputSpec,
+        other_outputs: &[String],
+        folder: Option<&OutputFolder>,
+    ) -> Result<Finished> {
+        let (plan, settings) = self.settle(output, other_outputs)?;
+        match (folder, &self.options.cluster) {
+            (Some(folder), Some(cluster)) => cluster.run(plan, &settings, folder),
+            (Some(folder), None) => mapjoin_engine::run(&folder.with_part(plan, 0), &settings),
+            (None, _) => mapjoin_engine::run(&plan, &settings),
+        }
+    }
+
+    /// The command that would start the job on its cluster.
+    pub fn dry_run(&self, path: &str) -> Result<String> {
+        let cluster =
+            self.options.cluster.as_ref().ok_or_else(|| {
+                Error::usage("--dry-run shows a cluster's launch").fix("add --engine, or use --explain")
+            })?;
+        let output = self.output(path);
+        OutputFolder::check(output.path.as_deref())?;
+        let (plan, settings) = self.settle(self.first_output(output), &[])?;
+        cluster.dry_run(plan, &settings)
     }
 
     fn run(&self, output: OutputSpec) -> Result<Report> {
         let started = Instant::now();
         let report_file =
             self.options.report.as_deref().map(|path| Destination::create(&Location::parse(path))).transpose()?;
+        let folder = self
+            .options
+            .cluster
+            .as_ref()
+            .map(|_| OutputFolder::create(output.path.as_deref()))
+            .transpose()?
+            .map(Arc::new);
         let mut finished = catching(|| match &self.work {
-            Work::Cohort(cohort) => crate::cohort::run(self, cohort, output),
-            _ => self.execute(output, &[]),
+            Work::Cohort(cohort) => crate::cohort::run(self, cohort, output, folder.clone()),
+            _ => self.execute(output, &[], folder.as_deref()),
         })?;
         finished.report.seconds = started.elapsed().as_secs_f64();
         if let Some(file) = report_file {
             file.append(format!("{:#}\n", serde_json::to_value(&finished.report).map_err(Error::data)?).as_bytes())?;
             finished.destinations.push(file);
         }
-        finished.commit()
+        let report = finished.commit()?;
+        folder.iter().try_for_each(|folder| folder.complete())?;
+        Ok(report)
     }
 }

@@ -27,6 +27,7 @@ mod work;
 pub use arrow_array;
 pub use batches::Batches;
 pub use job::{Control, Job, Options, parse_size};
+pub use mapjoin_cluster::{Cluster, Engine};
 pub use mapjoin_engine::{JoinReport, Report};
 pub use mapjoin_planner::Period;
 pub use mapjoin_values::{Error, ErrorKind, Result};

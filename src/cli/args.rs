@@ -267,4 +267,24 @@ pub(super) struct Common {
     /// Print how the tables would be read and joined, and stop
     #[arg(long, help_heading = "Running")]
     pub explain: bool,
+
+    /// Where to run. On a cluster, -o names a new folder for the parts
+    #[arg(long, value_enum, default_value = "local", help_heading = "Clusters")]
+    pub engine: EngineArg,
+    /// An argument for mapred streaming or spark-submit; repeat it for more
+    #[arg(long, value_name = "ARG", allow_hyphen_values = true, help_heading = "Clusters")]
+    pub engine_arg: Vec<String>,
+    /// How much of the stream one task reads [default: 256M, or more for a huge table]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Clusters")]
+    pub split_size: Option<u64>,
+    /// Print the command that would start the cluster job, and stop
+    #[arg(long, help_heading = "Clusters")]
+    pub dry_run: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum EngineArg {
+    Local,
+    Hadoop,
+    Spark,
 }

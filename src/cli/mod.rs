@@ -8,11 +8,13 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Write};
 use std::path::Path;
 
-use args::{Cli, Command, Common, PeriodArg, SqlArgs};
+use args::{Cli, Command, Common, EngineArg, PeriodArg, SqlArgs};
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use lookups::trimmed;
 
-use crate::{Cohort, Error, ErrorKind, Index, Job, Join, KeyComparison, Options, Period, Result, Sql, Table};
+use crate::{
+    Cluster, Cohort, Engine, Error, ErrorKind, Index, Job, Join, KeyComparison, Options, Period, Result, Sql, Table,
+};
 
 const INTERRUPTED: u8 = 130;
 
@@ -27,22 +29,30 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         mapjoin_formats::storage::remove_unfinished_files();
         std::process::exit(INTERRUPTED.into());
     });
+    let arguments: Vec<OsString> = arguments.into_iter().collect();
+    if let Some(outcome) = mapjoin_cluster::task_main(&arguments) {
+        return exit_code(outcome);
+    }
     let parsed = Cli::command()
         .try_get_matches_from(arguments)
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
-    let error = match parsed.map(|(cli, matches)| mapjoin_formats::catching(|| dispatch(cli.command, &matches))) {
-        Ok(Ok(())) => return 0,
-        Ok(Err(error)) => error,
+    match parsed {
+        Ok((cli, matches)) => exit_code(mapjoin_formats::catching(|| dispatch(cli.command, &matches))),
         Err(usage) => {
             let _ = usage.print();
-            return usage.exit_code() as u8;
+            usage.exit_code() as u8
         }
-    };
+    }
+}
+
+fn exit_code(outcome: Result<()>) -> u8 {
+    let Err(error) = outcome else { return 0 };
     let code = match error.kind() {
         ErrorKind::Closed => return 0,
-        ErrorKind::Data => 1,
+
         ErrorKind::Usage => 2,
         ErrorKind::Cancelled => INTERRUPTED,
+        _ => 1,
     };
     let _ = writeln!(io::stderr(), "error: {error}");
     code
@@ -167,22 +177,52 @@ fn run(mut job: Job, common: Common) -> Result<()> {
         memory,
         temp_dir,
         explain,
+        engine,
+        engine_arg,
+        split_size,
+        dry_run,
     } = common;
+    let engine = match engine {
+        EngineArg::Local if !engine_arg.is_empty() => {
+            return Err(Error::usage("--engine-arg is for a cluster").fix("add --engine hadoop or --engine spark"));
+        }
+        EngineArg::Local => None,
+        EngineArg::Hadoop => Some(Engine::Hadoop),
+        EngineArg::Spark => Some(Engine::Spark),
+    };
+    let cluster = engine.map(|engine| {
+        let mut cluster = Cluster::new(engine);
+        (cluster.arguments, cluster.split_size, cluster.shows_log) =
+            (engine_arg, split_size, !quiet && io::stderr().is_terminal());
+        cluster
+    });
     let header = (header || no_header).then_some(header);
-    job.options =
-        Options { delimiter, header, encoding, to, threads, memory, temp_dir, bad_rows, report, ..Options::default() };
+    job.options = Options {
+        delimiter,
+        header,
+        encoding,
+        to,
+        threads,
+        memory,
+        temp_dir,
+        bad_rows,
+        report,
+        cluster,
+        ..Options::default()
+    };
     let path = output.as_deref().unwrap_or("-");
-    if explain {
-        return Ok(io::stdout().write_all(job.explain(path)?.as_bytes())?);
+    if explain || dry_run {
+        return Ok(io::stdout().write_all(if explain { job.explain(path) } else { job.dry_run(path) }?.as_bytes())?);
     }
     let is_watched = io::stderr().is_terminal() && !quiet;
     // A bar would be drawn across rows that go to the same terminal.
-    let has_room = path != "-" || !io::stdout().is_terminal();
+    let has_room = engine.is_none() && (path != "-" || !io::stdout().is_terminal());
     let report = if is_watched && has_room {
         summary::with_progress(&job.control, || job.write(path))
     } else {
         job.write(path)
     }?;
+    mapjoin_cluster::print_counters(&report);
     for line in summary::lines(&report, is_watched).into_iter().filter(|_| !quiet) {
         let _ = writeln!(io::stderr(), "{line}");
     }

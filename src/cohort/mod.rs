@@ -8,6 +8,7 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, RecordBatchIterator, StringArray};
+use mapjoin_cluster::OutputFolder;
 use mapjoin_engine::Finished;
 use mapjoin_formats::closest;
 use mapjoin_formats::output::OutputSpec;
@@ -105,7 +106,12 @@ fn to_batch(rows: &[Row]) -> Result<RecordBatch> {
     Ok(RecordBatch::try_from_iter(leading.into_iter().chain(classes))?)
 }
 
-pub(crate) fn run(job: &Job, cohort: &Cohort, mut output: OutputSpec) -> Result<Finished> {
+pub(crate) fn run(
+    job: &Job,
+    cohort: &Cohort,
+    mut output: OutputSpec,
+    folder: Option<Arc<OutputFolder>>,
+) -> Result<Finished> {
     let chart = cohort.chart.as_deref().map(|path| match path.to_lowercase().rsplit_once('.') {
         Some((_, "png" | "jpg" | "jpeg" | "pdf")) => {
             Err(Error::usage("a chart is drawn as SVG").at(path).fix("give it a name that ends in .svg"))
@@ -116,8 +122,9 @@ pub(crate) fn run(job: &Job, cohort: &Cohort, mut output: OutputSpec) -> Result<
     let written = output.batches.is_none().then(|| output.path.clone().unwrap_or("-".into()));
     let (counting, outputs): (Job, Vec<String>) =
         (job.clone(), written.into_iter().chain(cohort.chart.clone()).collect());
+    let shared = folder.clone();
     let (mut groups, mut counts) =
-        (Batches::start(move |output| counting.execute(output, &outputs))?, Counts::default());
+        (Batches::start(move |output| counting.execute(output, &outputs, shared.as_deref()))?, Counts::default());
     while let Some(batch) = groups.next_batch()? {
         counts.add(&batch);
     }
@@ -138,7 +145,7 @@ pub(crate) fn run(job: &Job, cohort: &Cohort, mut output: OutputSpec) -> Result<
     let mut writing = Job::from(Sql::new("SELECT * FROM cohort").with("cohort", table));
     writing.options = Options { temp_dir: job.options.temp_dir.clone(), ..Options::default() };
     output.model = finished.stream.take();
-    let written = writing.execute(output, &[])?;
+    let written = writing.execute(output, &[], folder.as_deref())?;
     finished.report.rows_written = written.report.rows_written;
     finished.destinations.extend(written.destinations);
     Ok(finished)

@@ -44,12 +44,15 @@ pub(crate) fn write<'r>(
     pipelines: &[Prepared],
 ) -> Result<u64> {
     let out = BufWriter::with_capacity(256 << 10, run.destination(location).expect("every output is opened first"));
-    let weight = run.plan.tables.iter().map(|table| table.weight()).max().unwrap_or(0);
+    let weight = match pipelines[0].pipeline.input {
+        mapjoin_plan::Input::Table(table) => run.plan.tables[table].weight(),
+        _ => u64::MAX,
+    };
     let shares = (weight / run.budget.work.clamp(1, 4 << 20) as u64)
         .saturating_mul(4)
         .clamp(1, if weight == u64::MAX { 256 } else { 1024 }) as usize;
     let writer = Turns::new((IndexWriter::new(out, 1 + description.columns.len(), run.hasher)?, 0));
-    let shape = KeyShape { parts: description.keys.len(), null_safe: &[] };
+    let shape = KeyShape { parts: pipelines[0].program.keys.len(), null_safe: &[] };
     let builder = Builder { run, shape, writer, keys: Partitions::new(Store::new(run), shares) };
     feed(pipelines, Purpose::Stream, &builder)?;
 

@@ -23,5 +23,6 @@ mod sort;
 mod store;
 mod write;
 
+pub use prepare::wanted_files;
 pub use report::{JoinReport, Report};
-pub use run::{Finished, Settings, Tuning, run};
+pub use run::{Finished, MatchedRows, Settings, Tails, Tuning, refuse_clashes, run};

@@ -14,7 +14,7 @@ use mapjoin_values::{Fold, Result, map_cells};
 
 use crate::keys::KeyShape;
 use crate::lookup::Lookup;
-use crate::report::JoinReport;
+use crate::report::{JoinReport, NOTHING_MATCHED};
 use crate::run::Run;
 
 const FIRST_KEYS: usize = 2048;
@@ -148,7 +148,7 @@ pub(crate) fn report(run: &Run, probe: &Probe, lookup: &Lookup, mut tally: Tally
         };
         let (ours, theirs) = (example(missed.first().copied()), example(lookup.odd_keys.first().map(Vec::as_slice)));
         run.warn(format!(
-            "nothing matched {name}\n  stream: {}{ours}\n  lookup: {}{theirs}",
+            "{NOTHING_MATCHED} {name}\n  stream: {}{ours}\n  lookup: {}{theirs}",
             about.stream, about.lookup
         ));
     }
@@ -160,22 +160,20 @@ pub(crate) fn report(run: &Run, probe: &Probe, lookup: &Lookup, mut tally: Tally
         ));
     }
     let figures = lookup.figures();
-    if probe.kind != JoinKind::Mark || *probed > 0 {
-        run.report.lock().unwrap().lookups.push(JoinReport {
-            name: name.clone(),
-            kind: if probe.kind == JoinKind::Mark { "exists".into() } else { probe.kind.name() },
-            probed: *probed,
-            matched: *matched,
-            unmatched: probed - matched,
-            match_rate: (*probed > 0).then(|| *matched as f64 / *probed as f64),
-            unmatched_keys: missed
-                .iter()
-                .take(if shape.parts > 0 { EXAMPLES } else { 0 })
-                .map(|key| shape.show(key, |part| part.to_string()))
-                .collect(),
-            ..figures
-        });
-    }
+    run.report.lock().unwrap().lookups.push(JoinReport {
+        name: name.clone(),
+        kind: if probe.kind == JoinKind::Mark { "exists".into() } else { probe.kind.name() },
+        probed: *probed,
+        matched: *matched,
+        unmatched: probed - matched,
+        match_rate: (*probed > 0).then(|| *matched as f64 / *probed as f64),
+        unmatched_keys: missed
+            .iter()
+            .take(if shape.parts > 0 { EXAMPLES } else { 0 })
+            .map(|key| shape.show(key, |part| part.to_string()))
+            .collect(),
+        ..figures
+    });
     Ok(())
 }
 

@@ -114,6 +114,7 @@ impl<'p> Pass<'p> {
             if let Operator::Probe(join) = operator
                 && join.has_tail()
                 && !self.is_full_from(step)
+                && join.is_tail_due()?
             {
                 next_chunk = self.tail(step, join, next_chunk)?;
             }

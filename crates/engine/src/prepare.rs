@@ -3,12 +3,12 @@
 use std::sync::atomic::AtomicU64;
 
 use mapjoin_formats::storage::StoredFile;
-use mapjoin_formats::{ArrowBlock, BadRows, Block, Messages, Numbered, Reading, Source, Unit};
-use mapjoin_plan::{Expr, Input, Part, Pipeline, Sink as SinkPlan, Step};
+use mapjoin_formats::{ArrowBlock, BadRows, Block, Messages, Numbered, Reading, Source, Table, Unit};
+use mapjoin_plan::{Expr, Input, Part, Pipeline, Plan, Sink as SinkPlan, Step};
 use mapjoin_scan::Bump;
-use mapjoin_values::{Error, Result, Value, count_of};
+use mapjoin_values::{Error, Result, Value};
 
-use crate::aggregate::{self, Groups};
+use crate::aggregate::{Groups, Partials};
 use crate::batch::{Batch, Scope};
 use crate::lookup::{self, Lookup};
 use crate::pass::{Pass, Purpose};
@@ -46,14 +46,16 @@ impl<'r> Prepared<'r> {
         let program = Program::compile(run.plan, pipeline)?;
         let feed = match pipeline.input {
             Input::OneRow => Feed::OneRow,
-            Input::Table(id) => {
-                Feed::Table { id, files: wanted_files(run, id, pipeline, &program), used: program.used_columns() }
-            }
+            Input::Table(id) => Feed::Table {
+                id,
+                files: files_for(&run.plan.tables[id], pipeline, &program),
+                used: program.used_columns(),
+            },
             Input::Stage(stage) => match &run.plan.stages[stage].sink {
                 SinkPlan::Stream => Feed::Stream(run.prepare(stage)?),
                 SinkPlan::Sort { limit } => Feed::Sorted(sort::sort(run, &run.prepare(stage)?, *limit)?),
-                SinkPlan::Aggregate { sets, aggregates } => {
-                    Feed::Groups(aggregate::aggregate(run, stage, sets, aggregates)?)
+                SinkPlan::Aggregate { sets, aggregates, exchange } => {
+                    Feed::Groups(Partials::gather(run, sets, aggregates, exchange, &run.prepare(stage)?)?.finish()?)
                 }
                 other => unreachable!("{other:?} is not read as a stream"),
             },
@@ -107,8 +109,12 @@ impl<'r> Prepared<'r> {
 }
 
 /// The files that no filter rules out by their partitions or names alone.
-fn wanted_files<'r>(run: &'r Run<'r>, id: usize, pipeline: &Pipeline, program: &Program) -> Vec<&'r StoredFile> {
-    let table = &run.plan.tables[id];
+pub fn wanted_files<'p>(plan: &'p Plan, pipeline: &Pipeline) -> Result<Vec<&'p StoredFile>> {
+    let Input::Table(id) = pipeline.input else { return Ok(Vec::new()) };
+    Ok(files_for(&plan.tables[id], pipeline, &Program::compile(plan, pipeline)?))
+}
+
+fn files_for<'t>(table: &'t Table, pipeline: &Pipeline, program: &Program) -> Vec<&'t StoredFile> {
     let own = table.own_columns().len();
     let reads_rows =
         |expr: &Expr| expr.part().is_some() && !matches!(expr, Expr::Column(Part::Stream, column) if *column >= own);
@@ -132,12 +138,7 @@ fn wanted_files<'r>(run: &'r Run<'r>, id: usize, pipeline: &Pipeline, program: &
             Batch::new(scope, &[0], Vec::new(), &scratch).holds(filter).map_or(true, |holds| holds.value(0))
         })
     };
-    let files: Vec<&StoredFile> = table.files.iter().filter(is_wanted).collect();
-    if table.files.len() > files.len().max(1) {
-        let skipped = count_of((table.files.len() - files.len()) as u64, "file");
-        run.notes.add(format!("{}: skipped {skipped} that the filter rules out", table.name));
-    }
-    files
+    table.files.iter().filter(is_wanted).collect()
 }
 
 struct OneRow;

@@ -23,6 +23,7 @@ use crate::misses::{self, Sampler, Tally};
 use crate::pass::Purpose;
 use crate::prepare::Prepared;
 use crate::program::ProbeNodes;
+use crate::run::Tails;
 use crate::write::{RowWorker, RowWriter};
 
 pub(crate) struct Join<'p> {
@@ -71,6 +72,29 @@ impl<'p> Join<'p> {
 
     pub fn has_tail(&self) -> bool {
         self.matched.is_some()
+    }
+
+    /// Once the stream has ended: takes in what matched on other machines, or hands on what matched here.
+    pub fn is_tail_due(&self) -> Result<bool> {
+        let (run, Some(matched)) = (self.prepared.run, &self.matched) else { return Ok(false) };
+        match &run.settings.tails {
+            Tails::Write(elsewhere) => {
+                for (_, rows) in elsewhere.iter().filter(|(stage, _)| *stage == self.probe.lookup) {
+                    self.lookup.each_row(|row, id| {
+                        if rows.get(row / 64).is_some_and(|word| word >> (row % 64) & 1 == 1) {
+                            matched.set(id)
+                        }
+                    })?;
+                }
+                Ok(true)
+            }
+            Tails::Defer => {
+                let mut rows = vec![0u64; (self.lookup.figures().rows as usize).div_ceil(64)];
+                self.lookup.each_row(|row, id| rows[row / 64] |= u64::from(matched.get(id)) << (row % 64))?;
+                run.matched.lock().unwrap().push((self.probe.lookup, rows));
+                Ok(false)
+            }
+        }
     }
 
     pub fn worker(&'p self) -> JoinWorker<'p> {

@@ -51,3 +51,48 @@ pub struct JoinReport {
     /// The first few keys that were not found. The parts of a composite key are separated by commas.
     pub unmatched_keys: Vec<String>,
 }
+
+pub(crate) const NOTHING_MATCHED: &str = "nothing matched";
+
+impl Report {
+    /// Adds the figures of another share of the same stream. Its joins are the first of these, in order.
+    #[doc(hidden)]
+    pub fn absorb(&mut self, other: Self) {
+        self.rows_read += other.rows_read;
+        self.rows_written += other.rows_written;
+        self.spilled_bytes += other.spilled_bytes;
+        for (position, theirs) in other.lookups.into_iter().enumerate() {
+            let Some(ours) = self.lookups.get_mut(position).filter(|ours| ours.name == theirs.name) else {
+                self.lookups.push(theirs);
+                continue;
+            };
+            (ours.probed, ours.matched, ours.unmatched) =
+                (ours.probed + theirs.probed, ours.matched + theirs.matched, ours.unmatched + theirs.unmatched);
+            ours.match_rate = (ours.probed > 0).then(|| ours.matched as f64 / ours.probed as f64);
+            let most = ours.unmatched_keys.len().max(theirs.unmatched_keys.len());
+            let new: Vec<String> =
+                theirs.unmatched_keys.into_iter().filter(|key| !ours.unmatched_keys.contains(key)).collect();
+            ours.unmatched_keys.extend(new);
+            ours.unmatched_keys.truncate(most);
+        }
+        // Messages that differ only in their examples are said once.
+        let gist = |message: &String| {
+            message
+                .split_once(": the stream has")
+                .map_or(message.lines().next().unwrap_or_default(), |(gist, _)| gist)
+                .to_owned()
+        };
+        for (ours, theirs) in [(&mut self.notes, other.notes), (&mut self.warnings, other.warnings)] {
+            for message in theirs {
+                ours.extend((!ours.iter().any(|known| gist(known) == gist(&message))).then_some(message));
+            }
+        }
+        let matched: Vec<String> = self
+            .lookups
+            .iter()
+            .filter(|join| join.matched > 0)
+            .map(|join| format!("{NOTHING_MATCHED} {}", join.name))
+            .collect();
+        self.warnings.retain(|warning| !matched.contains(&gist(warning)));
+    }
+}

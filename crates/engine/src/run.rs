@@ -8,11 +8,12 @@ use std::sync::{Arc, Mutex};
 use mapjoin_formats::output::OutputFormat;
 use mapjoin_formats::storage::{Destination, Location};
 use mapjoin_formats::{BadRows, Messages, Stop, in_parallel};
-use mapjoin_plan::{Input, Plan, Sink, StageId};
+use mapjoin_plan::{Exchange, Input, Plan, Sink, StageId};
 use mapjoin_scan::Level;
 use mapjoin_table::Hasher;
 use mapjoin_values::{Error, ErrorKind, Result, count_of};
 
+use crate::aggregate::Partials;
 use crate::memory::{Budget, default_limit};
 use crate::prepare::Prepared;
 use crate::report::Report;
@@ -33,6 +34,19 @@ pub struct Settings {
     /// Stored bytes read so far.
     pub progress: Arc<AtomicU64>,
     pub tuning: Tuning,
+    pub tails: Tails,
+}
+
+/// For the lookups of right and full joins: a bit for each row, set if it has matched.
+pub type MatchedRows = Vec<(StageId, Vec<u64>)>;
+
+/// When a stream is split among machines, a lookup's unmatched rows are known only once all have finished.
+#[derive(Clone, Debug)]
+pub enum Tails {
+    /// Write them, except for these rows, which have matched elsewhere.
+    Write(MatchedRows),
+    /// Only report which rows matched.
+    Defer,
 }
 
 /// What only tests change. None of it affects a result.
@@ -54,7 +68,17 @@ impl Default for Settings {
             hasher: Hasher::random(),
             bytes_per_thread: 128 << 10,
         };
-        Self { threads, memory, temp_dir: std::env::temp_dir(), bad_rows, other_outputs, interrupted, progress, tuning }
+        Self {
+            threads,
+            memory,
+            temp_dir: std::env::temp_dir(),
+            bad_rows,
+            other_outputs,
+            interrupted,
+            progress,
+            tuning,
+            tails: Tails::Write(Vec::new()),
+        }
     }
 }
 
@@ -67,6 +91,7 @@ pub(crate) struct Run<'r> {
     pub stop: Stop,
     pub notes: Messages,
     pub report: Mutex<Report>,
+    pub matched: Mutex<MatchedRows>,
     pub spilled_bytes: AtomicU64,
     pub bad_rows: Option<BadRows>,
     /// Tables whose bad rows have been set aside already.
@@ -77,6 +102,8 @@ pub(crate) struct Run<'r> {
 /// A run that has succeeded. Its files appear when it is committed.
 pub struct Finished {
     pub report: Report,
+    /// Under [`Tails::Defer`].
+    pub matched: MatchedRows,
     pub destinations: Vec<Destination>,
     /// The first table that was read.
     pub stream: Option<Box<mapjoin_formats::Table>>,
@@ -85,7 +112,8 @@ pub struct Finished {
 }
 
 impl Finished {
-    pub fn commit(self) -> Result<Report> {
+    pub fn commit(mut self) -> Result<Report> {
+        self.destinations.sort_by_key(|destination| !destination.is_remote());
         self.destinations.iter().try_for_each(|destination| destination.flush(self.durable))?;
         self.destinations.into_iter().try_for_each(|destination| destination.commit(self.durable))?;
         Ok(self.report)
@@ -118,6 +146,7 @@ impl<'r> Run<'r> {
                     outputs.push(write.output.location.clone())
                 }
                 Sink::Index(location, _) => outputs.push(location.clone()),
+                Sink::Aggregate { exchange, .. } => outputs.extend(exchange.export.clone()),
                 _ => {}
             }
         }
@@ -137,7 +166,11 @@ impl<'r> Run<'r> {
             .flat_map(|stage| &stage.pipelines)
             .flat_map(|pipeline| pipeline.probes())
             .any(|probe| probe.keys.is_empty());
-        let useful = if multiplies {
+        let imports = plan
+            .stages
+            .iter()
+            .any(|stage| matches!(&stage.sink, Sink::Aggregate { exchange, .. } if !exchange.imports.is_empty()));
+        let useful = if multiplies || imports {
             usize::MAX
         } else {
             (weight / settings.tuning.bytes_per_thread).saturating_add(1) as usize
@@ -154,6 +187,7 @@ impl<'r> Run<'r> {
             stop: Stop::new(settings.interrupted.clone()),
             notes: Messages::default(),
             report: Mutex::default(),
+            matched: Mutex::default(),
             spilled_bytes: 0.into(),
             bad_rows: bad_rows.map(|destination| BadRows { destination: Some(destination), ..BadRows::default() }),
             tables_read: Mutex::default(),
@@ -211,6 +245,13 @@ impl<'r> Run<'r> {
         let rows = match &self.plan.stages[last].sink {
             Sink::Write(spec) => write::write(self, spec, &pipelines)?,
             Sink::Index(location, description) => index::write(self, location, description, &pipelines)?,
+            Sink::Aggregate { sets, aggregates, exchange: exchange @ Exchange { export: Some(location), .. } } => {
+                let mut partials = Partials::gather(self, sets, aggregates, exchange, &pipelines)?;
+                if exchange.folds {
+                    partials.fold()?;
+                }
+                partials.export(&self.destinations[location]).map(|()| 0)?
+            }
             other => unreachable!("a plan does not end with {other:?}"),
         };
         self.report.lock().unwrap().rows_written = rows;
@@ -243,11 +284,17 @@ impl<'r> Run<'r> {
             .collect();
         report.warnings.splice(..0, tables.iter().flat_map(|table| table.warnings.clone()));
         report.spilled_bytes = self.spilled_bytes.into_inner();
-        Finished { report, destinations, stream: tables.first().cloned().map(Box::new), durable }
+        Finished {
+            report,
+            matched: self.matched.into_inner().unwrap(),
+            destinations,
+            stream: tables.first().cloned().map(Box::new),
+            durable,
+        }
     }
 }
 
-fn refuse_clashes(plan: &Plan, outputs: &[Location]) -> Result<()> {
+pub fn refuse_clashes(plan: &Plan, outputs: &[Location]) -> Result<()> {
     for (position, output) in outputs.iter().enumerate() {
         let name = if *output == Location::Standard { "standard output".into() } else { output.to_string() };
         if outputs[..position].iter().any(|earlier| earlier.is_same_output(output)) {

@@ -148,6 +148,12 @@ impl<'r> Partitions<'r> {
         Ok(())
     }
 
+    pub fn add(&self, partition: usize, records: usize, bytes: &[u8]) -> Result<()> {
+        let piece = Piece { tag: 0, records, stored: self.store.put(bytes)? };
+        self.pieces.lock().unwrap()[partition].push(piece);
+        Ok(())
+    }
+
     /// In the order of their tags, and of their arrival within a tag.
     pub fn pieces(&self, partition: usize) -> Vec<Piece> {
         let mut pieces = self.pieces.lock().unwrap()[partition].clone();

@@ -14,7 +14,7 @@ use memchr::{memchr, memrchr};
 use crate::codec::{self, Decoded};
 use crate::limits::{ROW_BYTES, row_too_long};
 use crate::reading::Reading;
-use crate::storage::{Object, Spool, StoredFile};
+use crate::storage::{Location, Object, Spool, StoredFile, remote};
 use crate::text::Head;
 use crate::turns::spin;
 
@@ -110,7 +110,9 @@ impl<'a, L: Layout> Chunker<'a, L> {
             return Some((number, Err(error)));
         };
         let (file, first) = (cutting.file.clone(), std::mem::take(&mut cutting.first));
-        let (size, line_end) = (self.reading.chunk_bytes, file.layout.line_end());
+        let is_remote = matches!(file.stored.location, Location::Url(_));
+        let (size, line_end) =
+            (if is_remote { remote::CHUNK_BYTES } else { self.reading.chunk_bytes }, file.layout.line_end());
         let mut chunk = Chunk { file, start: 0, first, last: true, error: None };
         let mut range = None;
         match &mut cutting.body {
@@ -154,14 +156,17 @@ impl<'a, L: Layout> Chunker<'a, L> {
             let mut head = Head::read(text)?;
             let layout = (self.examine)(&mut head)?;
             let (mut seen, ended, rest) = head.into_parts();
-            let object = if compressed || encoding.is_some() || ended || stored.size.is_none() {
-                None
-            } else {
-                stored.object()?
-            };
+            let object =
+                if compressed || encoding.is_some() || (ended && stored.part.is_none()) || stored.size.is_none() {
+                    None
+                } else {
+                    stored.object()?
+                };
             let body = match object {
                 Some(mut object) => {
-                    object.position = (layout.start() as u64).min(object.size);
+                    object.size = stored.part.map_or(object.size, |part| part.end);
+                    object.position =
+                        (layout.start() as u64).max(stored.part.map_or(0, |part| part.start)).min(object.size);
                     Body::Ranges(object)
                 }
                 None => {

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::UNIX_EPOCH;
 
@@ -149,6 +149,12 @@ impl IndexDescription {
         }
     }
 
+    /// For rows that only a plan of our own will read.
+    pub fn of_bare_cells(columns: usize) -> Self {
+        let columns = vec![Column { name: String::new(), meaning: Type::Text.into() }; columns];
+        Self { columns, has_names: false, keys: Vec::new(), dialect: None, sources: Vec::new() }
+    }
+
     pub fn to_bytes(&self) -> Result<Vec<u8>> {
         let column = |Column { name, meaning }: &Column| {
             let scale = if let (Looks::Numbers(scale), 0) = (meaning.looks, meaning.ty.scale()) {
@@ -237,11 +243,17 @@ impl std::fmt::Debug for Index {
     }
 }
 
-fn map(file: &StoredFile) -> Result<(mapjoin_table::Table, Vec<u8>)> {
-    let (Location::Path(path), Some(_)) = (&file.location, file.size) else {
-        return Err(Error::usage("an index is mapped, so it must be a local file").fix("copy it here first"));
+/// What is not a local file is copied to one first.
+fn map(file: &StoredFile, temp_dir: &Path) -> Result<(mapjoin_table::Table, Vec<u8>)> {
+    let local = match (&file.location, file.size) {
+        (Location::Path(path), Some(_)) => File::open(path)?,
+        _ => {
+            let mut copy = tempfile::tempfile_in(temp_dir)?;
+            std::io::copy(&mut std::io::BufReader::with_capacity(4 << 20, file.reader(true)?), &mut copy)?;
+            copy
+        }
     };
-    mapjoin_table::Table::open(&File::open(path)?).map_err(|error| damaged(error, file))
+    mapjoin_table::Table::open(&local).map_err(|error| damaged(error, file))
 }
 
 fn damaged(error: std::io::Error, file: &StoredFile) -> Error {
@@ -249,8 +261,8 @@ fn damaged(error: std::io::Error, file: &StoredFile) -> Error {
 }
 
 impl Index {
-    pub(crate) fn open(file: &StoredFile) -> Result<Self> {
-        let (table, description) = map(file)?;
+    pub(crate) fn open(file: &StoredFile, temp_dir: &Path) -> Result<Self> {
+        let (table, description) = map(file, temp_dir)?;
         let description = IndexDescription::from_bytes(&description)
             .filter(|read| read.columns.len() + 1 == table.records().fields());
         let description =
@@ -259,7 +271,10 @@ impl Index {
     }
 
     pub fn table(&self) -> Result<&Arc<mapjoin_table::Table>> {
-        self.mapped.get_or_init(|| Ok(Arc::new(map(&self.file)?.0))).as_ref().map_err(Clone::clone)
+        self.mapped
+            .get_or_init(|| Ok(Arc::new(map(&self.file, &std::env::temp_dir())?.0)))
+            .as_ref()
+            .map_err(Clone::clone)
     }
 
     pub fn blame(&self, error: std::io::Error) -> Error {

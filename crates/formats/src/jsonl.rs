@@ -209,11 +209,11 @@ impl Reader for JsonReader<'_, '_> {
     fn next_block(&mut self) -> Result<Option<&dyn Block>> {
         let Some((number, chunk)) = self.claimed.take() else { return Ok(None) };
         let (source, Chunk { file, start, first, error, .. }) = (self.source, chunk?);
-        let encoding = file.encoding;
+        let (encoding, top) = (file.encoding, file.stored.first_line(0));
         let line_count = memchr::memchr_iter(b'\n', &self.text[start..]).count() as u64;
         let mut next_line =
             source.next_line.take_for(number - source.reading.first_chunk, number, source.reading.stop)?;
-        (self.file, self.start, self.first_line) = (Some(file), start, if first { 1 } else { *next_line });
+        (self.file, self.start, self.first_line) = (Some(file), start, if first { top } else { *next_line });
         if let Some(error) = error {
             return Err(error.at(self.place_of(start)));
         }
@@ -268,7 +268,7 @@ impl JsonReader<'_, '_> {
 
     fn place_of(&self, offset: usize) -> String {
         let before = memchr::memchr_iter(b'\n', &self.text[self.start..offset]).count();
-        format!("{}, line {}", self.stored().location, self.first_line + before as u64)
+        self.stored().place(self.first_line + before as u64)
     }
 
     fn raw<'a>(&'a self, column: usize, rows: &[u32], missing: Cell<'a>, scratch: &'a Bump) -> &'a [Cell<'a>] {

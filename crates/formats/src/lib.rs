@@ -15,6 +15,7 @@ pub mod output;
 mod parquet_input;
 mod reading;
 mod spec;
+mod splits;
 pub mod storage;
 mod style;
 mod table;

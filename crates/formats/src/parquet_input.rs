@@ -115,7 +115,10 @@ impl<'a> ParquetSource<'a> {
             rows = rows.wrapping_add(group.num_rows() as u64);
             Ok(RowGroup { file: file.clone(), index, rows_before })
         });
-        Ok(groups.collect())
+        // A part has the groups that would start in it if all were of one size.
+        let step = file.pages.len() / file.metadata.metadata().num_row_groups().max(1) as u64;
+        let is_ours = |index: u64| stored.part.is_none_or(|part| (part.start..part.end).contains(&(index * step)));
+        Ok(groups.zip(0..).filter(|(_, index)| is_ours(*index)).map(|(group, _)| group).collect())
     }
 }
 

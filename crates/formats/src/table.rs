@@ -70,11 +70,11 @@ pub struct Table {
     pub options: Options,
     /// The files' own, then the partition keys.
     pub columns: Vec<Column>,
-    partition_keys: usize,
+    pub partition_keys: usize,
     /// Stored bytes, unless it is a pipe.
     pub size: Option<u64>,
     /// Roughly how many times larger its rows are than its files.
-    expansion: u64,
+    pub expansion: u64,
     pub is_workbook: bool,
     /// Whether to pass over rows of nothing but delimiters.
     pub skips_blank_rows: bool,
@@ -155,7 +155,7 @@ impl Table {
         let ends = |suffix| codec::without_suffix(&name).ends_with(suffix);
         if magic == mapjoin_table::MAGIC || name.ends_with(".mjx") {
             let [file] = &self.files[..] else { return Err(Error::usage("an index is a table on its own")) };
-            let index = Index::open(file)?;
+            let index = Index::open(file, temp_dir)?;
             self.warnings.extend(index.staleness());
             self.columns = index.description.columns.clone();
             let spelling = self.columns.first().map(|column| column.meaning.spelling.clone()).unwrap_or_default();

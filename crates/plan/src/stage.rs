@@ -117,6 +117,7 @@ pub enum Sink {
         sets: Vec<Vec<bool>>,
         /// Each takes the next [`Aggregate::inputs`] outputs.
         aggregates: Vec<Aggregate>,
+        exchange: Exchange,
     },
     /// Stable, by the bytes of the keys.
     Sort {
@@ -180,6 +181,27 @@ pub enum AggregateFunction {
     /// Takes distinct customers, under the keys: a period's number, a segment, and NULL. It counts them in further
     /// groups, whose third key is their [`Class`] and whose segment is NULL for the total.
     Retention(Segments),
+}
+
+/// How an aggregation is shared among machines. By default it is not.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Exchange {
+    /// Which split of the stream this is, which ranks its rows among those of the others.
+    pub split: u64,
+    pub imports: Vec<Import>,
+    /// Writes partial results here instead of finishing them.
+    pub export: Option<Location>,
+    /// Whether the export has its distinct values aggregated. It must then have had all of their partitions' values.
+    pub folds: bool,
+}
+
+/// Partial results that another machine has exported.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Import {
+    pub location: Location,
+    pub groups: bool,
+    /// A bit for each partition of the distinct values.
+    pub values: u64,
 }
 
 /// Which segments a cohort reports, and which count as converted from.

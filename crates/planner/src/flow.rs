@@ -312,6 +312,7 @@ impl<'c> Planner<'c> {
             pipeline,
             Sink::Aggregate {
                 sets,
+                exchange: Default::default(),
                 aggregates: aggregates.iter().map(|(_, aggregate, _)| aggregate.clone()).collect(),
             },
         );

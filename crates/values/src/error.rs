@@ -7,6 +7,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Whose fault an [`Error`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum ErrorKind {
     /// The call is wrong: an option, a column name, the query.
     Usage,
@@ -16,6 +17,9 @@ pub enum ErrorKind {
     Closed,
     /// The run was told to stop.
     Cancelled,
+    /// A cluster task was given a part of a file that does not end at a row. Its driver deals with that.
+    #[doc(hidden)]
+    BadCut,
 }
 
 /// What went wrong, where, and how to fix it.
@@ -32,6 +36,7 @@ struct Details {
     fix: Option<String>,
     row: Option<usize>,
     culprit: Option<Culprit>,
+    is_about_storage: bool,
 }
 
 /// A bad value that has left its file behind. Its line is found by reading the table again.
@@ -53,6 +58,7 @@ impl Error {
             fix: None,
             row: None,
             culprit: None,
+            is_about_storage: false,
         }))
     }
 
@@ -85,6 +91,11 @@ impl Error {
     pub fn at(mut self, place: impl Display) -> Self {
         self.0.place.get_or_insert_with(|| place.to_string());
         self
+    }
+
+    /// Whether reading or writing failed, whatever the data.
+    pub fn is_about_storage(&self) -> bool {
+        self.0.is_about_storage
     }
 
     pub fn has_place(&self) -> bool {
@@ -136,7 +147,11 @@ impl From<io::Error> for Error {
         match error.downcast::<Self>() {
             Ok(ours) => ours,
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Self::new(ErrorKind::Closed, error),
-            Err(error) => Self::data(error.to_string().split(" (os error").next().unwrap_or_default()),
+            Err(error) => {
+                let mut ours = Self::data(error.to_string().split(" (os error").next().unwrap_or_default());
+                ours.0.is_about_storage = true;
+                ours
+            }
         }
     }
 }

@@ -5,6 +5,7 @@
 //! partitioned by group and value together, so that one huge group is still shared among all workers.
 
 mod distinct;
+mod exchange;
 mod float_sum;
 mod merge;
 mod retention;
@@ -12,7 +13,7 @@ mod state;
 mod table;
 
 use distinct::DistinctValues;
-use mapjoin_plan::{Aggregate, StageId};
+use mapjoin_plan::{Aggregate, Exchange};
 use mapjoin_scan::Cell;
 use mapjoin_values::Result;
 pub(crate) use merge::Groups;
@@ -20,7 +21,7 @@ use table::GroupTable;
 
 use crate::batch::Batch;
 use crate::pass::Purpose;
-use crate::prepare::feed;
+use crate::prepare::{Prepared, feed};
 use crate::run::Run;
 use crate::sink::{Sink, SinkWorker};
 use crate::store::{Partitions, Store};
@@ -32,38 +33,49 @@ pub(crate) struct Partials<'r> {
     run: &'r Run<'r>,
     sets: &'r [Vec<bool>],
     aggregates: &'r [Aggregate],
+    first_chunk: u64,
     /// A group's key, the place of its first row, and the state of each aggregate.
     groups: Partitions<'r>,
     /// For each distinct aggregate, its position and its values.
     values: Vec<(usize, Partitions<'r>)>,
 }
 
-pub(crate) fn aggregate<'r>(
-    run: &'r Run<'r>,
-    stage: StageId,
-    sets: &'r [Vec<bool>],
-    aggregates: &'r [Aggregate],
-) -> Result<Groups<'r>> {
-    let partials = Partials::new(run, sets, aggregates);
-    feed(&run.prepare(stage)?, Purpose::Stream, &partials)?;
-    partials.finish()
-}
-
 impl<'r> Partials<'r> {
-    pub fn new(run: &'r Run<'r>, sets: &'r [Vec<bool>], aggregates: &'r [Aggregate]) -> Self {
+    pub fn gather(
+        run: &'r Run<'r>,
+        sets: &'r [Vec<bool>],
+        aggregates: &'r [Aggregate],
+        exchange: &Exchange,
+        pipelines: &[Prepared],
+    ) -> Result<Self> {
         let partitions = || Partitions::new(Store::new(run), PARTITIONS);
         let values = aggregates
             .iter()
             .enumerate()
             .filter(|(_, aggregate)| aggregate.distinct)
             .map(|(position, _)| (position, partitions()));
-        Self { run, sets, aggregates, groups: partitions(), values: values.collect() }
+        let partials = Self {
+            run,
+            sets,
+            aggregates,
+            first_chunk: exchange.split << 16,
+            groups: partitions(),
+            values: values.collect(),
+        };
+        run.each(exchange.imports.len(), || (), |(), number| partials.import(&exchange.imports[number]))?;
+        feed(pipelines, Purpose::Stream, &partials)?;
+        Ok(partials)
+    }
+
+    /// Aggregates the distinct values.
+    pub fn fold(&mut self) -> Result<()> {
+        std::mem::take(&mut self.values)
+            .into_iter()
+            .try_for_each(|(position, values)| distinct::fold_in(self, position, &values))
     }
 
     pub fn finish(mut self) -> Result<Groups<'r>> {
-        for (position, values) in std::mem::take(&mut self.values) {
-            distinct::fold_in(&self, position, &values)?;
-        }
+        self.fold()?;
         // A set with no keys has its one row even if there was no input.
         let (mut table, scratch) = (GroupTable::new(self.run.hasher, self.aggregates), mapjoin_scan::Bump::new());
         for set in (0..self.sets.len()).filter(|&set| !self.sets[set].contains(&true)) {
@@ -145,8 +157,10 @@ impl Sink for Partials<'_> {
 impl SinkWorker for Worker<'_, '_> {
     fn push(&mut self, chunk: u64, batch: &Batch) -> Result<()> {
         let (partials, program, scratch) = (self.partials, batch.scope.program, batch.scratch);
-        let (parts, first_row) =
-            (batch.all_cells(&program.keys)?, chunk << 32 | self.rows_in_chunk.min(u32::MAX as u64 - 2048));
+        let (parts, first_row) = (
+            batch.all_cells(&program.keys)?,
+            (partials.first_chunk + chunk) << 32 | self.rows_in_chunk.min(u32::MAX as u64 - 2048),
+        );
         let inputs = program.outputs.iter().map(|&node| batch.value(node)).collect::<Result<Vec<_>>>()?;
         self.rows_in_chunk += batch.len() as u64;
         let most_bytes = partials.run.budget.work / 4 / (1 + self.values.len());

@@ -95,7 +95,7 @@ impl<'a> Batch<'a> {
         if let (&Node::Field(probe, column), Node::Text(Some(text))) =
             (&nodes[call.arguments[0]], &nodes[call.arguments[1]])
             && probe == call.probe
-            && self.scope.lookups[probe].index.is_none()
+            && self.scope.lookups[probe].index.is_none_or(|(index, _)| index.description.dialect.is_none())
         {
             return Ok(self.stored_or(probe, column, text.cell()));
         }

@@ -268,6 +268,18 @@ impl<'r> Lookup<'r> {
         Bits::new(self.table().map_or(self.rows, |table| table.records().bytes().len()))
     }
 
+    /// Calls `visit` with each row's number, and its bit in [`Self::row_bits`].
+    pub fn each_row(&self, mut visit: impl FnMut(usize, usize)) -> Result<()> {
+        let (mut row, mut buffer) = (0, Buffer::default());
+        for segment in 0..self.segment_count() {
+            for entry in self.segment(segment, &mut buffer)?.1 {
+                visit(row, if self.table().is_some() { entry as usize } else { row });
+                row += 1;
+            }
+        }
+        Ok(())
+    }
+
     /// The rows of a segment that are not in `matched`, nor dropped as duplicates.
     pub fn entries_not_in<'b>(
         &'b self,
@@ -308,7 +320,7 @@ impl Bits {
     }
 
     #[inline]
-    fn get(&self, bit: usize) -> bool {
+    pub fn get(&self, bit: usize) -> bool {
         self.0[bit / 64].load(Relaxed) & 1 << (bit % 64) != 0
     }
 }

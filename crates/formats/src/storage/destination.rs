@@ -32,6 +32,7 @@ enum Target {
     /// A pipe or a device, written as we go.
     Stream(Mutex<Box<dyn Write + Send>>),
     File(Draft),
+    Remote(Mutex<Box<dyn mapjoin_remote::Upload>>),
 }
 
 /// A file in the folder of `path`, which takes that name when committed.
@@ -55,7 +56,7 @@ impl Destination {
 
     /// Whether it is a file that appears only when committed.
     pub fn is_draft(&self) -> bool {
-        matches!(self.target, Target::File(_))
+        !matches!(self.target, Target::Stream(_))
     }
 
     pub fn append(&self, bytes: &[u8]) -> Result<()> {
@@ -67,6 +68,7 @@ impl Destination {
         let offset = self.written.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         let written = match &self.target {
             Target::Stream(stream) => stream.lock().unwrap().write_all(bytes).map(|()| placed()),
+            Target::Remote(upload) => upload.lock().unwrap().write(bytes).map(|()| placed()),
             Target::File(draft) => {
                 draft.reserve(offset + bytes.len() as u64);
                 placed();
@@ -80,6 +82,7 @@ impl Destination {
     pub fn flush(&self, durable: bool) -> Result<()> {
         let flushed = match &self.target {
             Target::Stream(stream) => stream.lock().unwrap().flush(),
+            Target::Remote(_) => Ok(()),
             // A network file system, which has no nameless files, may report a full disk only now.
             Target::File(draft) => draft
                 .file
@@ -91,10 +94,17 @@ impl Destination {
 
     /// Gives the file its name. Flush every output of the run first.
     pub fn commit(self, durable: bool) -> Result<()> {
-        match self.target {
+        let committed = match self.target {
             Target::Stream(_) => Ok(()),
-            Target::File(draft) => draft.commit(durable).map_err(|error| Error::from(error).at(&self.name)),
-        }
+            Target::Remote(upload) => upload.into_inner().unwrap().commit(),
+            Target::File(draft) => draft.commit(durable),
+        };
+        committed.map_err(|error| Error::from(error).at(&self.name))
+    }
+
+    /// Committing these can still fail for many reasons, so they go first.
+    pub fn is_remote(&self) -> bool {
+        matches!(self.target, Target::Remote(_))
     }
 
     fn blame(&self, error: io::Error) -> Error {
@@ -124,6 +134,13 @@ impl Target {
                 return stream(Box::new(File::from(std::os::fd::AsFd::as_fd(&io::stdout()).try_clone_to_owned()?)));
                 #[cfg(not(unix))]
                 return stream(Box::new(io::stdout()));
+            }
+            Location::Url(url) => {
+                let (store, path) = mapjoin_remote::locate(url)?;
+                if store.list(&path)?.is_some_and(|files| !matches!(&files[..], [(only, _)] if *only == path)) {
+                    return Err(io::ErrorKind::IsADirectory.into());
+                }
+                Ok(Self::Remote(store.create(&path)?.into()))
             }
             Location::Path(path) => {
                 let is_descriptor =

@@ -14,11 +14,33 @@ pub enum Location {
     /// Standard input, or standard output.
     Standard,
     Path(PathBuf),
+    /// In HDFS or S3.
+    Url(String),
+}
+
+/// What tells one file from another.
+#[derive(PartialEq)]
+pub enum Identity {
+    Inode(u64, u64),
+    Name(String),
+}
+
+/// The rows of a file that start in a range of its bytes.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct FilePart {
+    pub start: u64,
+    pub end: u64,
+    /// Unless it is known, lines are counted from the part's start.
+    pub first_line: Option<u64>,
 }
 
 impl Location {
     pub fn parse(text: &str) -> Self {
-        if text == "-" { Self::Standard } else { Self::Path(text.into()) }
+        match text {
+            "-" => Self::Standard,
+            url if mapjoin_remote::split(url).is_some() => Self::Url(url.into()),
+            path => Self::Path(path.strip_prefix("file://").unwrap_or(path).into()),
+        }
     }
 
     /// Whether writing to both would mix them up, or lose one.
@@ -35,7 +57,10 @@ impl Location {
     }
 
     /// The same for all names of one regular file; `None` for anything else.
-    pub fn identity(&self, writing: bool) -> Option<impl Eq + use<>> {
+    pub fn identity(&self, writing: bool) -> Option<Identity> {
+        if let Self::Url(url) = self {
+            return Some(Identity::Name(mapjoin_remote::canonical(url)));
+        }
         #[cfg(unix)]
         {
             use std::os::fd::AsFd;
@@ -43,13 +68,16 @@ impl Location {
             let metadata = match self {
                 Self::Path(path) => path.metadata(),
                 Self::Standard if writing => File::from(io::stdout().as_fd().try_clone_to_owned().ok()?).metadata(),
-                Self::Standard => File::from(io::stdin().as_fd().try_clone_to_owned().ok()?).metadata(),
+                _ => File::from(io::stdin().as_fd().try_clone_to_owned().ok()?).metadata(),
             };
-            metadata.ok().filter(|metadata| metadata.is_file()).map(|metadata| (metadata.dev(), metadata.ino()))
+            metadata
+                .ok()
+                .filter(|metadata| metadata.is_file())
+                .map(|metadata| Identity::Inode(metadata.dev(), metadata.ino()))
         }
         #[cfg(not(unix))]
         match (self, writing) {
-            (Self::Path(path), _) => path.canonicalize().ok(),
+            (Self::Path(path), _) => path.canonicalize().ok().map(|path| Identity::Name(path.to_string_lossy().into())),
             _ => None,
         }
     }
@@ -60,6 +88,7 @@ impl fmt::Display for Location {
         match self {
             Self::Standard => f.write_str("standard input"),
             Self::Path(path) => path.display().fmt(f),
+            Self::Url(url) => f.write_str(url),
         }
     }
 }
@@ -131,6 +160,8 @@ pub struct StoredFile {
     pub size: Option<u64>,
     /// The values of its `key=value` folders.
     pub partitions: Vec<Option<String>>,
+    /// What a cluster task reads of it.
+    pub part: Option<FilePart>,
     #[serde(skip)]
     held: Option<Arc<Mutex<Held>>>,
 }
@@ -151,17 +182,40 @@ impl fmt::Debug for StoredFile {
 
 impl StoredFile {
     pub(super) fn regular(location: Location, size: u64) -> Self {
-        Self { location, size: Some(size), partitions: Vec::new(), held: None }
+        Self { location, size: Some(size), partitions: Vec::new(), part: None, held: None }
     }
 
     /// Stands for rows that are in no file.
     pub(crate) fn named(location: Location) -> Self {
-        Self { location, size: None, partitions: Vec::new(), held: None }
+        Self { location, size: None, partitions: Vec::new(), part: None, held: None }
     }
 
     pub(super) fn pipe(location: Location, pipe: impl Read + Send + 'static) -> Self {
         let held = Some(Arc::new(Mutex::new(Held::Pipe(Vec::new(), Box::new(pipe)))));
-        Self { location, size: None, partitions: Vec::new(), held }
+        Self { location, size: None, partitions: Vec::new(), part: None, held }
+    }
+
+    pub fn with_part(&self, part: FilePart) -> Self {
+        Self { part: Some(part), ..self.clone() }
+    }
+
+    /// The number of the first line that is read, given how many come before the rows.
+    pub(crate) fn first_line(&self, preamble_lines: u64) -> u64 {
+        self.part.filter(|part| part.start > 0).map_or(1 + preamble_lines, |part| part.first_line.unwrap_or(1))
+    }
+
+    pub(crate) fn place(&self, line: u64) -> String {
+        match self.part {
+            Some(FilePart { start: start @ 1.., first_line: None, .. }) => {
+                format!("{}, line {line} counting from byte {start}", self.location)
+            }
+            _ => format!("{}, line {line}", self.location),
+        }
+    }
+
+    /// Whether more of the file follows what is read of it.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.part.is_some_and(|part| Some(part.end) < self.size)
     }
 
     /// The same file with other content, such as a sheet turned into text.
@@ -178,6 +232,7 @@ impl StoredFile {
                 Ok(if let Held::Kept(object) = &*held.lock().unwrap() { Some(object.clone()) } else { None })
             }
             (None, Location::Path(path)) => Ok(Some(Object::new(Arc::new(File::open(path)?), self.size.unwrap_or(0)))),
+            (None, Location::Url(url)) => Ok(Some(super::remote::open(url, self.size.unwrap_or(0))?)),
             (None, Location::Standard) => Err(read_twice()),
         }
     }

@@ -20,8 +20,12 @@ pub fn list(paths: &[String]) -> Result<Listing> {
     let mut listing = Listing::default();
     for text in paths {
         let before = listing.files.len();
-        listing.add_named(text).map_err(|error| error.at(text))?;
-        if listing.files.len() == before && !Path::new(text).join("_SUCCESS").exists() {
+        let is_marked = match Location::parse(text) {
+            Location::Url(url) => listing.add_remote(&url),
+            Location::Path(path) => listing.add_named(&path.to_string_lossy()).map(|()| path.join("_SUCCESS").exists()),
+            Location::Standard => listing.add_named(text).map(|()| false),
+        };
+        if !is_marked.map_err(|error| error.at(text))? && listing.files.len() == before {
             return Err(Error::data("there are no files here, other than hidden ones").at(text));
         }
     }

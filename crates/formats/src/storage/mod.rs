@@ -2,11 +2,13 @@
 
 mod destination;
 mod file;
+mod folder;
 mod listing;
+pub(crate) mod remote;
 mod spool;
 
 pub use destination::{Destination, remove_unfinished_files};
-pub use file::{Location, Object, ReadAt, StoredFile};
+pub use file::{FilePart, Location, Object, ReadAt, StoredFile};
 pub use listing::{Listing, list};
 pub use spool::Spool;
 

@@ -37,7 +37,7 @@ pub(crate) struct TextBlock<'a> {
 impl TextBlock<'_> {
     pub fn place_of(&self, offset: usize) -> String {
         let before = memchr::memchr_iter(self.file.layout.line_end(), &self.text[self.start..offset]).count();
-        format!("{}, line {}", self.file.stored.location, self.first_line + before as u64)
+        self.file.stored.place(self.first_line + before as u64)
     }
 
     fn raw(&self, column: usize, rows: &[u32]) -> impl ExactSizeIterator<Item = Cell<'_>> {

@@ -121,16 +121,16 @@ impl TextSource<'_> {
     /// Finds the rows that end in this chunk, and returns where the last one does.
     fn scan(&self, block: &mut TextBlock, number: u64, first: bool, last: bool, error: Option<Error>) -> Result<usize> {
         let format = block.file.layout.format.clone();
-        let syntax = &format.dialect.syntax;
+        let (syntax, ends_file) = (&format.dialect.syntax, last && !block.file.stored.is_cut_short());
         let lines = |text: &[u8]| memchr_iter(syntax.line_end, text).count() as u64;
         let scan = |block: &mut TextBlock| {
-            let end = block.scanner.scan(&block.text, block.start, last, syntax, format.width);
+            let end = block.scanner.scan(&block.text, block.start, ends_file, syntax, format.width);
             (end, block.scanner.seen().lines)
         };
         let (mut end, mut line_count) = scan(block);
         let mut carry = self.carry.take_for(number - self.reading.first_chunk, number, self.reading.stop)?;
         if first {
-            carry.line = 1 + lines(&format.preamble);
+            carry.line = block.file.stored.first_line(lines(&format.preamble));
         }
         block.first_line = carry.line;
         if let Some(error) = error {
@@ -155,6 +155,9 @@ impl TextSource<'_> {
                 end = block.scanner.scan(&block.text, 0, true, syntax, format.width);
                 line_count = block.scanner.seen().lines;
             }
+        }
+        if last && end < block.text.len() {
+            return Err(crate::splits::bad_cut());
         }
         carry.unfinished.clear();
         carry.unfinished.extend(&block.text[end..]);

@@ -1,0 +1,46 @@
+import java.io.File;
+import java.io.OutputStream;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.hdfs.MiniDFSCluster;
+import org.apache.hadoop.mapreduce.v2.MiniMRYarnCluster;
+
+/** Runs HDFS and YARN on loopback, and writes their configuration to FOLDER/conf once they are up. */
+public class Cluster {
+    public static void main(String[] arguments) throws Exception {
+        Path folder = Path.of(arguments[0]);
+        Configuration settings = new Configuration();
+        settings.set("hadoop.tmp.dir", folder.resolve("tmp").toString());
+        settings.set("dfs.replication", "1");
+        MiniDFSCluster hdfs = new MiniDFSCluster.Builder(settings, new File(arguments[0], "hdfs")).build();
+        hdfs.waitActive();
+
+        settings.set("fs.defaultFS", hdfs.getURI().toString());
+        for (String service : new String[] {"yarn.resourcemanager", "yarn.nodemanager", "mapreduce.jobhistory"}) {
+            settings.set(service + ".bind-host", "127.0.0.1");
+        }
+        settings.set("yarn.app.mapreduce.am.staging-dir", "/tmp/staging");
+        settings.set("yarn.nodemanager.disk-health-checker.enable", "false");
+        // Room for the application master and one task a core.
+        int tasks = Runtime.getRuntime().availableProcessors();
+        settings.setInt("yarn.minicluster.yarn.nodemanager.resource.memory-mb", 2048 + 1024 * tasks);
+        settings.set("yarn.scheduler.capacity.root.queues", "default");
+        settings.set("yarn.scheduler.capacity.root.default.capacity", "100");
+        settings.set("yarn.scheduler.capacity.maximum-am-resource-percent", "1");
+        settings.set("mapreduce.jvm.add-opens-as-default", "true");
+        MiniMRYarnCluster yarn = new MiniMRYarnCluster("yarn", 1);
+        yarn.init(settings);
+        yarn.start();
+
+        Path draft = Files.createDirectories(folder.resolve("conf")).resolve("draft");
+        try (OutputStream out = Files.newOutputStream(draft)) {
+            yarn.getConfig().writeXml(out);
+        }
+        for (String name : new String[] {"mapred-site.xml", "yarn-site.xml"}) {
+            Files.copy(draft, draft.resolveSibling(name));
+        }
+        Files.move(draft, draft.resolveSibling("core-site.xml"));
+        Thread.currentThread().join();
+    }
+}
