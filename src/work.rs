@@ -57,6 +57,18 @@ pub enum Kind {
     Anti,
 }
 
+impl Kind {
+    /// Each kind, with the name of its option.
+    pub const NAMED: [(&str, Self); 6] = [
+        ("inner", Self::Inner),
+        ("left", Self::Left),
+        ("right", Self::Right),
+        ("full", Self::Full),
+        ("semi", Self::Semi),
+        ("anti", Self::Anti),
+    ];
+}
+
 /// What to do where a lookup has a key more than once.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum Duplicates {

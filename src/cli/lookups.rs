@@ -5,14 +5,6 @@ use mapjoin_values::{Error, Result, count_of};
 
 use crate::{Kind, Lookup};
 
-const KINDS: [(&str, Kind); 6] = [
-    ("inner", Kind::Inner),
-    ("left", Kind::Left),
-    ("right", Kind::Right),
-    ("full", Kind::Full),
-    ("semi", Kind::Semi),
-    ("anti", Kind::Anti),
-];
 const OPTIONS: [&str; 11] =
     ["on", "asof", "between", "take", "fill", "duplicates", "ignore_case", "trim", "numeric", "ip", "unmatched"];
 
@@ -31,12 +23,12 @@ pub(super) fn from_matches(matches: &ArgMatches) -> Result<Vec<Lookup>> {
         let values = matches.get_raw(name).into_iter().flatten().map(|value| value.to_string_lossy());
         matches.indices_of(name).into_iter().flatten().zip(values).map(move |(position, value)| (position, name, value))
     };
-    let mut typed: Vec<_> = KINDS.map(|(name, _)| name).into_iter().chain(OPTIONS).flat_map(uses).collect();
+    let mut typed: Vec<_> = Kind::NAMED.map(|(name, _)| name).into_iter().chain(OPTIONS).flat_map(uses).collect();
     typed.sort();
     let mut lookups: Vec<Lookup> = Vec::new();
     for (_, name, value) in typed {
         let flag = format!("--{}", name.replace('_', "-"));
-        match (KINDS.iter().find(|(known, _)| *known == name), lookups.last_mut()) {
+        match (Kind::NAMED.iter().find(|(known, _)| *known == name), lookups.last_mut()) {
             (Some((_, kind)), _) => lookups.push(Lookup::new(*kind, &*value)),
             (None, Some(lookup)) => set(lookup, name, &value).map_err(|error| error.at(format!("{flag} {value}")))?,
             (None, None) => {

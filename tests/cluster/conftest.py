@@ -51,7 +51,9 @@ def s3_server(tmp_path_factory):
         '{"identities": [{"name": "test", "actions": ["Admin", "Read", "List", "Write"],'
         ' "credentials": [{"accessKey": "dummy-key", "secretKey": "dummy-secret"}]}]}'
     )
-    ports = {f"{name}.port{kind}": free_port() for name in ["master", "volume", "filer", "s3"] for kind in ["", ".grpc"]}
+    ports = {
+        f"{name}.port{kind}": free_port() for name in ["master", "volume", "filer", "s3"] for kind in ["", ".grpc"]
+    }
     line = ["weed", "server", "-s3", "-ip=127.0.0.1", "-ip.bind=127.0.0.1", f"-dir={folder}", "-s3.config=s3.json"]
     line += ["-master.volumeSizeLimitMB=64", "-volume.max=50", "-master.telemetry=false", "-s3.port.iceberg=0"]
     line += [f"-{name}={port}" for name, port in ports.items()]

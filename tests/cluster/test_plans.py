@@ -26,7 +26,10 @@ def launcher(tmp_path, monkeypatch, orders):
 
 
 JOBS = [
-    *(["join", "orders.csv", f"--{kind}", "brands.csv", "--on", "brand"] for kind in ["inner", "left", "right", "full"]),
+    *(
+        ["join", "orders.csv", f"--{kind}", "brands.csv", "--on", "brand"]
+        for kind in ["inner", "left", "right", "full"]
+    ),
     ["join", "orders.csv", "--anti", "brands.csv", "--on", "brand"],
     ["join", "orders.csv", "--left", "brands.csv", "--on", "brand", "--duplicates", "last", "--fill", "?", "--numeric"],
     ["join", "orders.csv", "--full", "brands.csv", "--on", "brand", "--sort", "price:desc"],

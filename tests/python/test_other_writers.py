@@ -64,7 +64,12 @@ def test_every_type_keeps_its_value_as_stream_lookup_and_index(command):
     pq.write_table(pa.table({"id": [1, 2], **columns}), "all.parquet")
     pq.write_table(pa.table({"id": [1, 2]}), "ids.parquet")
     command("index", "all.parquet", "--on", "id", "-o", "all.mjx")
-    for job in ["all.parquet", "all.parquet --sort id", "ids.parquet --left all.parquet --on id", "ids.parquet --left all.mjx --on id"]:
+    for job in [
+        "all.parquet",
+        "all.parquet --sort id",
+        "ids.parquet --left all.parquet --on id",
+        "ids.parquet --left all.mjx --on id",
+    ]:
         command("join", *job.split(), "-o", "out.parquet")
         assert pq.read_table("out.parquet").equals(pq.read_table("all.parquet")), job
 
@@ -93,5 +98,11 @@ def test_workbooks(command):
     Path("in.csv").write_text("n,zip,long,text,day\n1,007,1234567890123456789,=1+1,2016-01-05\n")
     command("join", "in.csv::types=day:date", "-o", "out.xlsx")
     cells = openpyxl.load_workbook("out.xlsx").active[2]
-    assert [cell.value for cell in cells] == [1, "007", "1234567890123456789", "=1+1", dt.datetime.fromisoformat("2016-01-05")]
+    assert [cell.value for cell in cells] == [
+        1,
+        "007",
+        "1234567890123456789",
+        "=1+1",
+        dt.datetime.fromisoformat("2016-01-05"),
+    ]
     assert cells[3].data_type == "s"

@@ -18,7 +18,9 @@ def make_tables(rng, database):
             lambda: f"{rng.randint(0, 2000) / 100:.2f}",
             lambda: rng.choice(["x", "y", "Y", "a b", "京东", "p,q"]),
         ]
-        rows = [[None if rng.random() < 0.15 else draw() for draw in draws] for _ in range(rng.choice([0, 1, 6, 12, 25]))]
+        rows = [
+            [None if rng.random() < 0.15 else draw() for draw in draws] for _ in range(rng.choice([0, 1, 6, 12, 25]))
+        ]
         with open(table, "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([COLUMNS, *rows])
         database.execute(f"CREATE TABLE {table} ({', '.join(f'{name} {kind}' for name, kind in COLUMNS.items())})")
@@ -76,7 +78,11 @@ class Query:
 
     def subquery(self, scope):
         alias, source = self.source()
-        conditions = [self.link(self.pick(*scope), alias), self.condition([alias], 0), self.condition([*scope, alias], 0)]
+        conditions = [
+            self.link(self.pick(*scope), alias),
+            self.condition([alias], 0),
+            self.condition([*scope, alias], 0),
+        ]
         where = " AND ".join(condition for condition in conditions if self.rng.random() < 0.5) or "true"
         rest, negation = f"FROM {source} {alias} WHERE {where}", self.pick("", "NOT")
         return self.pick(
@@ -108,7 +114,7 @@ class Query:
         for _ in range(self.pick(0, 1, 1, 2, 2)):
             alias, source = self.source()
             kind = self.pick("INNER", "INNER", "LEFT", "LEFT", "RIGHT", "FULL", "SEMI", "ANTI", "CROSS")
-            extra = self.pick("", "", lambda alias=alias: " AND " + self.condition([*scope, alias], 0))
+            extra = self.pick("", "", lambda alias=alias, scope=scope: " AND " + self.condition([*scope, alias], 0))
             on = "" if kind == "CROSS" else f" ON {self.link(self.pick(*scope), alias)}{extra}"
             tables += f" {kind} JOIN {source} {alias}{on}"
             scope += [] if kind in ("SEMI", "ANTI") else [alias]
@@ -116,7 +122,9 @@ class Query:
         rest = f"FROM {tables}" + self.pick("", lambda: f" WHERE {self.condition(scope, 2)}")
         keys = f"{self.pick(*scope)}.s, {self.number(scope)}"
         value, money = self.number(scope), f"{self.pick(*scope)}.m"
-        aggregates = f"count(*), count({value}), count(DISTINCT {value}), sum({money}), avg({value}), min({value}), max({money})"
+        aggregates = (
+            f"count(*), count({value}), count(DISTINCT {value}), sum({money}), avg({value}), min({value}), max({money})"
+        )
         cases = f"CASE WHEN {self.condition(scope, 1)} THEN 1 WHEN {self.condition(scope, 2)} THEN 2 END"
         return self.pick(
             f"SELECT {hint} {keys}, {money}, {self.condition(scope, 2)}, {cases} {rest}",
@@ -144,4 +152,6 @@ def test_ten_queries(command, seed):
     make_tables(rng, database)
     for _ in range(10):
         query = Query(rng).text()
-        assert comparable(command.rows("sql", query, "--header")) == comparable(database.execute(query).fetchall()), query
+        assert comparable(command.rows("sql", query, "--header")) == comparable(database.execute(query).fetchall()), (
+            query
+        )

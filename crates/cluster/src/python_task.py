@@ -7,7 +7,9 @@ import sys
 
 
 def main() -> int:
-    spec = importlib.util.spec_from_file_location("_native", os.path.abspath(os.path.join(sys.argv[3], "mapjoin-native.so")))
+    spec = importlib.util.spec_from_file_location(
+        "_native", os.path.abspath(os.path.join(sys.argv[3], "mapjoin-native.so"))
+    )
     assert spec is not None and spec.loader is not None
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use arrow_array::{RecordBatch, RecordBatchReader};
 use arrow_schema::SchemaRef;
-use mapjoin_values::Result;
+use mapjoin_values::{Error, Result};
 
 use crate::block::{Block, Reader, Source};
 use crate::columnar::ArrowBlock;
@@ -27,6 +27,7 @@ struct State {
     batches: Vec<RecordBatch>,
     bytes: u64,
     rest: Option<Box<dyn RecordBatchReader + Send>>,
+    has_streamed: bool,
 }
 
 impl fmt::Debug for Frame {
@@ -39,7 +40,12 @@ impl Frame {
     pub fn new(reader: Box<dyn RecordBatchReader + Send>) -> Self {
         Self {
             schema: reader.schema(),
-            state: Arc::new(Mutex::new(State { batches: Vec::new(), bytes: 0, rest: Some(reader) })),
+            state: Arc::new(Mutex::new(State {
+                batches: Vec::new(),
+                bytes: 0,
+                rest: Some(reader),
+                has_streamed: false,
+            })),
         }
     }
 
@@ -50,6 +56,10 @@ impl Frame {
     /// Takes in batches, all of them if `whole`. Returns the size, if that reached the end.
     pub(crate) fn take_in(&self, whole: bool) -> Result<Option<u64>> {
         let state = &mut *self.state.lock().unwrap();
+        if state.has_streamed {
+            let error = Error::usage("this stream of batches was used up by an earlier run");
+            return Err(error.fix("make a new stream, or pass a whole table"));
+        }
         let mut was_small = true;
         while let Some(rest) = state.rest.as_mut().filter(|_| whole || was_small) {
             was_small = state.bytes < TAKEN_IN;
@@ -70,7 +80,8 @@ impl Frame {
 
     pub(crate) fn source<'a>(&self, file: &'a StoredFile, first_chunk: u64) -> impl Source + use<'a> {
         let state = &mut *self.state.lock().unwrap();
-        let batches = if state.rest.is_some() { std::mem::take(&mut state.batches) } else { state.batches.clone() };
+        state.has_streamed |= state.rest.is_some();
+        let batches = if state.has_streamed { std::mem::take(&mut state.batches) } else { state.batches.clone() };
         FrameSource {
             file,
             feed: Mutex::new(Feed { batches: batches.into(), rest: state.rest.take(), chunk: first_chunk, row: 0 }),

@@ -1,0 +1,103 @@
+#!/usr/bin/env python3
+"""Times each feature through the command, SQL and Python, beside DuckDB, Polars and tsv-join, and prints a table.
+
+    pip install . duckdb polars
+    sweep.py --mapjoin target/release/mapjoin --rows 1000 1000000 30000000 [CASE ...]
+
+A command is timed with its process start; the embedded peers and the Python module without it.
+Up to a million rows the answers are compared. Above that, only the peer that was fastest before is run.
+"""
+
+import argparse
+import os
+import random
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from functools import partial
+from pathlib import Path
+
+import mapjoin
+from engines import ENGINES, Job
+from race import clear, fingerprint, generate
+from shapes import Workload
+from sweep_cases import cases
+
+CHECKED_ROWS = 1_000_000
+INTERFACES = ["command", "SQL", "Python"]
+
+
+def process(line: list[str] | str) -> Job:
+    return partial(subprocess.run, line, shell=isinstance(line, str), check=True, stderr=subprocess.DEVNULL)
+
+
+def ours(work: Workload) -> dict[str, Job]:
+    to = {"\t": "tsv", ",": "csv"}[work.delimiter] if work.output == "out" else work.output.split(".")[1]
+    if len(work.mapjoin) == 1:
+        return {"command": process(work.mapjoin[0])}
+    jobs = {"command": process(["mapjoin", *work.mapjoin, "-o", work.output])} if work.mapjoin else {}
+    if "cohort" in work.mapjoin or "--unmatched" in work.mapjoin:
+        return jobs
+    tables = {table.name: table.spec for table in work.tables}
+    tables |= {word.removesuffix(".mjx"): word for word in work.mapjoin if word.endswith(".mjx")}
+    named = [f"--table={name}={spec}" for name, spec in tables.items()]
+    jobs["SQL"] = process(["mapjoin", "sql", work.sql, *named, "--to", to, "-o", work.output])
+    jobs["Python"] = lambda: mapjoin.sql(work.sql, **tables).write(work.output, to=to)
+    return jobs
+
+
+def measure(work: Workload, runs: int, only_peer: str | None) -> dict[str, float]:
+    jobs = {name: ENGINES[name](work) for name in work.engines}
+    jobs |= {name: process(f"{line} > out") for name, line in work.shell.items() if shutil.which(name)}
+    jobs = ({only_peer: jobs[only_peer]} if only_peer else jobs) | ours(work)
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    answers = {}
+    for turn in range(runs):
+        for name, job in jobs.items():
+            clear(Path())
+            start = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - start)
+            if turn == 0 and not only_peer:
+                answers[name] = fingerprint(work, Path())
+    if len(set(answers.values())) > 1:
+        raise SystemExit(f"the answers differ (rows, checksum): {answers}")
+    return {name: statistics.median(all_runs) for name, all_runs in seconds.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("cases", nargs="*", default=list(cases(1000)))
+    parser.add_argument("--mapjoin", type=Path, required=True)
+    parser.add_argument("--rows", type=int, nargs="+", default=[1000, CHECKED_ROWS])
+    parser.add_argument("--seed", type=int, default=random.randrange(1000, 10**6))
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--data", type=Path, help="keep the files here")
+    options = parser.parse_args()
+    os.environ["PATH"] = f"{options.mapjoin.resolve().parent}:{os.environ['PATH']}"
+    print(f"seed {options.seed}\n\n| Case | Rows | Fastest peer | Its seconds | {' | '.join(INTERFACES)} |")
+    print("| --- " * 7 + "|")
+    fastest: dict[str, str] = {}
+    with tempfile.TemporaryDirectory() as scratch:
+        data = (options.data or Path(scratch)).resolve()
+        for rows in options.rows:
+            folder = data / f"rows{rows}-seed{options.seed}"
+            folder.mkdir(parents=True, exist_ok=True)
+            os.chdir(folder)
+            for name in options.cases:
+                work = cases(rows)[name]
+                for table in work.tables:
+                    generate(table, folder, 1, options.seed)
+                if name == "index":
+                    process(["mapjoin", "index", "dense_b.tsv", "--on", "k", "-o", "dense_b.mjx"])()
+                os.sync()
+                seconds = measure(work, options.runs, fastest.get(name) if rows > CHECKED_ROWS else None)
+                peer = fastest[name] = min(seconds.keys() - INTERFACES, key=seconds.__getitem__)
+                leads = [f"{seconds[peer] / seconds[way]:.1f}x" if way in seconds else "" for way in INTERFACES]
+                print(f"| {name} | {rows:,} | {peer} | {seconds[peer]:.4f} | {' | '.join(leads)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
