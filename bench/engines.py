@@ -45,7 +45,8 @@ def duckdb_job(work: Workload) -> Job:
     import duckdb
 
     db = duckdb.connect(config={"preserve_insertion_order": False})
-    db.execute("SET enable_progress_bar = false")
+    # Taking a text file to be small, DuckDB would otherwise run as-of and range joins as nested loops.
+    db.execute("SET enable_progress_bar = false; SET asof_loop_join_threshold = 0; SET merge_join_threshold = 0")
     for table in work.tables:
         db.execute(f"CREATE VIEW {table.name} AS FROM {duckdb_source(table)}")
     query = work.sql.replace("LEFT ANTI", "ANTI")

@@ -5,7 +5,7 @@
     sweep.py --mapjoin target/release/mapjoin --rows 1000 1000000 30000000 [CASE ...]
 
 A command is timed with its process start; the embedded peers and the Python module without it.
-Up to a million rows the answers are compared. Above that, only the peer that was fastest before is run.
+Up to a million rows the answers are compared. Above that, there is one run, with the peer that was fastest before.
 """
 
 import argparse
@@ -93,7 +93,8 @@ def main() -> None:
                 if name == "index":
                     process(["mapjoin", "index", "dense_b.tsv", "--on", "k", "-o", "dense_b.mjx"])()
                 os.sync()
-                seconds = measure(work, options.runs, fastest.get(name) if rows > CHECKED_ROWS else None)
+                is_long = rows > CHECKED_ROWS
+                seconds = measure(work, 1 if is_long else options.runs, fastest.get(name) if is_long else None)
                 peer = fastest[name] = min(seconds.keys() - INTERFACES, key=seconds.__getitem__)
                 leads = [f"{seconds[peer] / seconds[way]:.1f}x" if way in seconds else "" for way in INTERFACES]
                 print(f"| {name} | {rows:,} | {peer} | {seconds[peer]:.4f} | {' | '.join(leads)} |", flush=True)

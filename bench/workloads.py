@@ -232,6 +232,8 @@ NETWORKS = Table(
 )
 
 
+NESTED = replace(NETWORKS, file="nested.tsv", select=NETWORKS.select.replace("1, 10000", "1, 15000"))
+
 WORKLOADS = {
     "brands": Workload(
         [ORDER, BRAND],
@@ -354,8 +356,17 @@ WORKLOADS |= {
         True,
         engines=("duckdb", "polars"),
     ),
-    # These ranges do not overlap, so the peers may use their faster as-of joins.
     "range": Workload(
+        [VISITS, NESTED],
+        ["join", "visits.tsv", "--inner", "nested.tsv", "--between", "address=low,high"],
+        "SELECT * FROM visits JOIN nested ON address BETWEEN low AND high",
+        "visits.join_where(nested, pl.col('address') >= pl.col('low'), pl.col('address') <= pl.col('high'))",
+        "\t",
+        True,
+        engines=("duckdb", "polars"),
+    ),
+    # Where ranges are known not to overlap, the peers have a faster way: an as-of join and a filter.
+    "disjoint": Workload(
         [VISITS, NETWORKS],
         ["join", "visits.tsv", "--inner", "networks.tsv", "--between", "address=low,high"],
         "SELECT * FROM visits ASOF JOIN networks ON address >= low WHERE address <= high",

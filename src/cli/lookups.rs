@@ -20,7 +20,7 @@ fn sides(text: &str) -> [Vec<String>; 2] {
 
 pub(super) fn from_matches(matches: &ArgMatches) -> Result<Vec<Lookup>> {
     let uses = |name: &'static str| {
-        let values = matches.get_raw(name).into_iter().flatten().map(|value| value.to_string_lossy());
+        let values = matches.get_raw(name).into_iter().flatten().map(|value| super::unmasked(&value.to_string_lossy()));
         matches.indices_of(name).into_iter().flatten().zip(values).map(move |(position, value)| (position, name, value))
     };
     let mut typed: Vec<_> = Kind::NAMED.map(|(name, _)| name).into_iter().chain(OPTIONS).flat_map(uses).collect();

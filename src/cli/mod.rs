@@ -34,7 +34,7 @@ pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
         return exit_code(outcome);
     }
     let parsed = Cli::command()
-        .try_get_matches_from(arguments)
+        .try_get_matches_from(arguments.into_iter().map(masked))
         .and_then(|matches| Ok((Cli::from_arg_matches(&matches)?, matches)));
     match parsed {
         Ok((cli, matches)) => exit_code(mapjoin_formats::catching(|| dispatch(cli.command, &matches))),
@@ -58,8 +58,18 @@ fn exit_code(outcome: Result<()>) -> u8 {
     code
 }
 
+/// `-::header=no` is standard input, but looks like a flag. Its dash is parsed as a NUL, which no argument can hold.
+fn masked(argument: OsString) -> OsString {
+    let options = argument.to_str().and_then(|text| text.strip_prefix("-::"));
+    options.map(|options| format!("\0::{options}").into()).unwrap_or(argument)
+}
+
+fn unmasked(argument: &str) -> String {
+    argument.replace('\0', "-")
+}
+
 fn table(names: Vec<String>) -> Table {
-    if names.is_empty() { "-".into() } else { Table::of_files(names) }
+    if names.is_empty() { "-".into() } else { Table::of_files(names.iter().map(|name| unmasked(name))) }
 }
 
 fn dispatch(command: Command, matches: &ArgMatches) -> Result<()> {

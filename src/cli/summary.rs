@@ -3,7 +3,7 @@
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::Duration;
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use mapjoin_values::{count_of, list_of, quoted, size_of_bytes, thousands};
 
 use crate::{Control, JoinReport, Report};
@@ -18,7 +18,7 @@ pub(super) fn with_progress<T>(control: &Control, work: impl FnOnce() -> T) -> T
                 == Err(RecvTimeoutError::Timeout)
             {
                 let (done, total) = control.progress();
-                shown.get_or_insert_with(|| bar(total)).set_position(done);
+                shown.get_or_insert_with(|| bar(done, total)).set_position(done);
             }
             shown.inspect(ProgressBar::finish_and_clear);
         });
@@ -27,13 +27,18 @@ pub(super) fn with_progress<T>(control: &Control, work: impl FnOnce() -> T) -> T
     })
 }
 
-fn bar(total: Option<u64>) -> ProgressBar {
+fn bar(done: u64, total: Option<u64>) -> ProgressBar {
     let template = match total {
         Some(_) => "{wide_bar} {decimal_bytes} of {decimal_total_bytes}, {decimal_bytes_per_sec}, {eta} left",
         None => "{spinner} {decimal_bytes} read, {decimal_bytes_per_sec}",
     };
-    ProgressBar::new(total.unwrap_or(u64::MAX))
-        .with_style(ProgressStyle::with_template(template).expect("a valid template"))
+    let bar = ProgressBar::hidden().with_style(ProgressStyle::with_template(template).expect("a valid template"));
+    bar.set_length(total.unwrap_or(u64::MAX));
+    // What was read before the bar appeared does not count towards its rate.
+    bar.set_position(done);
+    bar.reset_eta();
+    bar.set_draw_target(ProgressDrawTarget::stderr());
+    bar
 }
 
 fn lookup_lines(lookup: &JoinReport) -> Vec<String> {

@@ -157,3 +157,10 @@ def test_an_index_travels():
 def test_the_module_runs_as_the_command(examples):
     line = [sys.executable, "-m", "mapjoin", "join", "order.txt", "--inner", "brand.txt", "--on", "1"]
     assert subprocess.check_output(line, cwd=examples / "brands", text=True).startswith("3 shampoo 25 亚马逊\n")
+
+
+def test_a_frame_of_views_makes_few_batches():
+    frame = polars.DataFrame({"text": [f"{n:0100}" for n in range(200_000)]})
+    table = mapjoin.sql("SELECT * FROM t", t=frame).to_arrow()
+    assert len(table.to_batches()) < 20
+    assert polars.DataFrame(table).equals(frame)

@@ -155,3 +155,12 @@ fn decimal_commas_and_day_first_dates_need_saying() {
     folder.sql("SELECT day FROM t ORDER BY day").fails(1, &["::dates="]);
     folder.sql("SELECT sum(price), min(day) FROM 't::decimal=comma::dates=%d/%m/%Y'").prints("1001.75,02/01/2016\n");
 }
+
+#[test]
+#[cfg(unix)]
+fn standard_input_takes_options_on_either_side() {
+    let folder = Folder::with(&[("b.txt", "1 a\n")]);
+    let hive = r"printf '1\t\t\\N\n9\tx\ty\n' | mapjoin join -::format=hive::delimiter=tab --left b.txt --on 1";
+    folder.shell(hive).prints("1\t\t\\N\ta\n9\tx\ty\t\\N\n");
+    folder.shell("echo '1;z' | mapjoin join b.txt --inner -::delimiter=semicolon --on 1").prints("1 a z\n");
+}

@@ -43,7 +43,8 @@ pub(crate) fn write<'r>(
     description: &IndexDescription,
     pipelines: &[Prepared],
 ) -> Result<u64> {
-    let out = BufWriter::with_capacity(256 << 10, run.destination(location).expect("every output is opened first"));
+    // Linux caches whole, aligned writes of this size as huge pages, which are far cheaper to map.
+    let out = BufWriter::with_capacity(2 << 20, run.destination(location).expect("every output is opened first"));
     let weight = match pipelines[0].pipeline.input {
         mapjoin_plan::Input::Table(table) => run.plan.tables[table].weight(),
         _ => u64::MAX,

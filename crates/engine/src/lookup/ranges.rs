@@ -15,8 +15,6 @@ use rayon::prelude::*;
 const FAN: usize = 16;
 /// Searches that run side by side, so that their cache misses overlap.
 const LANES: usize = 32;
-/// Every this many lows are also kept in a small array that stays in the cache.
-const SUMMARY: usize = 16;
 
 pub(super) struct Ranges {
     kind: RangeKind,
@@ -24,7 +22,9 @@ pub(super) struct Ranges {
     /// Each key, with the positions that its rows start and end at.
     keys: Table,
     lows: Vec<u128>,
-    summary: Vec<u128>,
+    /// The lows, as [`Window::narrow`] gives them. These are what is bisected.
+    narrow_lows: Vec<u64>,
+    window: Window,
     entries: Vec<Entry>,
     /// The highs, then the maximum of each [`FAN`] of those, and so on.
     highs: Vec<Vec<u128>>,
@@ -34,6 +34,26 @@ pub(super) struct Ranges {
     /// Some bound is longer than its head.
     long: bool,
     ties: (usize, Option<Entry>),
+}
+
+/// The 64 bits in which the lows first differ.
+struct Window {
+    least: u128,
+    most: u128,
+    shared_bits: u32,
+}
+
+impl Window {
+    fn over(lows: &[u128]) -> Self {
+        let (least, most) = (lows.iter().copied().min().unwrap_or(0), lows.iter().copied().max().unwrap_or(0));
+        Self { least, most, shared_bits: (least ^ most).leading_zeros().min(64) }
+    }
+
+    /// Keeps the order of heads, though it may make them equal.
+    #[inline(always)]
+    fn narrow(&self, head: u128) -> u64 {
+        (head.max(self.least).min(self.most) << self.shared_bits >> 64) as u64
+    }
 }
 
 #[inline(always)]
@@ -47,7 +67,7 @@ fn bound(records: Cell, entry: Entry, which: usize) -> Cell {
 
 impl Ranges {
     /// At most, while it is built.
-    pub const BYTES_PER_ROW: usize = 80;
+    pub const BYTES_PER_ROW: usize = 88;
 
     pub fn new(table: &Table, kind: RangeKind, duplicates: Duplicates, hasher: Hasher, threads: usize) -> Result<Self> {
         let (records, between) = (table.records().bytes(), kind == RangeKind::Between);
@@ -112,8 +132,9 @@ impl Ranges {
         }
         let keys = Table::build(Records::from_buffer(keys, key_count, 2), Keep::First, hasher, 1)?.with_shortcut();
         let (lows, entries): (Vec<u128>, _) = rows.iter().map(|&(_, low, entry)| (low, entry)).unzip();
-        let summary = lows.iter().step_by(SUMMARY).copied().collect();
-        Ok(Self { kind, duplicates, keys, lows, summary, entries, highs, reached, overlap, long, ties })
+        let window = Window::over(&lows);
+        let narrow_lows = lows.iter().map(|&low| window.narrow(low)).collect();
+        Ok(Self { kind, duplicates, keys, lows, narrow_lows, window, entries, highs, reached, overlap, long, ties })
     }
 
     pub fn keys(&self) -> &Table {
@@ -130,7 +151,7 @@ impl Ranges {
     }
 
     pub fn memory(&self) -> usize {
-        self.keys.memory() + 25 * self.lows.len() + 18 * self.highs[0].len()
+        self.keys.memory() + 32 * self.lows.len() + 18 * self.highs[0].len()
     }
 
     /// Turns each key's record into the last of its rows whose low is not past the point: an entry or,
@@ -148,18 +169,19 @@ impl Ranges {
                 let span = Fields::new(self.keys.records().bytes(), key as usize).after(1).field().head();
                 (starts[lane], ends[lane], heads[lane]) = (span as u64 as usize, (span >> 64) as usize, head(point));
             }
-            let mut marks = starts.map(|start| start.div_ceil(SUMMARY));
-            bisect(&self.summary, &mut marks, ends.map(|end| end.div_ceil(SUMMARY)), &heads);
-            let mut after: [usize; LANES] =
-                std::array::from_fn(|lane| (marks[lane].saturating_sub(1) * SUMMARY).max(starts[lane]));
-            bisect(&self.lows, &mut after, std::array::from_fn(|lane| (marks[lane] * SUMMARY).min(ends[lane])), &heads);
+            let targets = heads.map(|head| self.window.narrow(head));
+            let after = bisect(&self.narrow_lows, starts, ends, &targets);
             for &after in &after {
                 prefetch(&self.entries, after.wrapping_sub(1));
                 prefetch(&self.highs[0], after.wrapping_sub(1));
             }
             for (lane, (point, found)) in points.iter().zip(found).enumerate() {
                 let (start, mut after) = (starts[lane], after[lane]);
-                if (strict || self.long) && after > start && self.lows[after - 1] == heads[lane] {
+                let is_close = after > start && self.narrow_lows[after - 1] == targets[lane];
+                if is_close && self.lows[after - 1] > heads[lane] {
+                    after = start + self.lows[start..after].partition_point(|&low| low <= heads[lane]);
+                }
+                if is_close && (strict || self.long) && after > start && self.lows[after - 1] == heads[lane] {
                     let fits = |&entry: &Entry| {
                         bound(records, entry, 0).bytes().cmp(point.bytes()).then(strict.cmp(&true)).is_lt()
                     };
@@ -231,17 +253,18 @@ impl Ranges {
     }
 }
 
-/// Moves each lane's start past the items of `items[start..end]` that are at most its target.
+/// For each lane, the position after the items of `items[start..end]` that are at most its target.
 #[inline(always)]
-fn bisect(items: &[u128], starts: &mut [usize; LANES], ends: [usize; LANES], targets: &[u128; LANES]) {
-    let mut lens: [usize; LANES] = std::array::from_fn(|lane| ends[lane].saturating_sub(starts[lane]));
-    let longest = lens.iter().copied().max().unwrap_or(0);
-    for _ in 0..usize::BITS - longest.leading_zeros() {
+fn bisect(items: &[u64], mut after: [usize; LANES], ends: [usize; LANES], targets: &[u64; LANES]) -> [usize; LANES] {
+    let mut undecided = after.iter().zip(ends).map(|(start, end)| end - start).max().unwrap_or(0);
+    while undecided > 0 {
+        let step = undecided.div_ceil(2);
+        undecided -= step;
         for lane in 0..LANES {
-            let (start, len) = (starts[lane], lens[lane]);
-            let passed = (len > 0) & (items[(start + len / 2).min(items.len() - 1)] <= targets[lane]);
-            starts[lane] = std::hint::select_unpredictable(passed, start + len / 2 + 1, start);
-            lens[lane] = len.saturating_sub(usize::from(passed)) / 2;
+            let further = (after[lane] + step).min(ends[lane]);
+            let passed = items[further.wrapping_sub(1).min(items.len() - 1)] <= targets[lane];
+            after[lane] = std::hint::select_unpredictable(passed, further, after[lane]);
         }
     }
+    after
 }

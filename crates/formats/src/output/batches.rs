@@ -4,6 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use mapjoin_values::{Error, ErrorKind, Result};
@@ -71,7 +72,12 @@ pub fn batch_writer<'a>(
 }
 
 pub(super) fn batch_bytes(batch: &RecordBatch) -> usize {
-    batch.columns().iter().map(|array: &ArrayRef| array.to_data().get_slice_memory_size().unwrap_or(0)).sum()
+    // Batches share their dictionaries.
+    let bytes = |array: &ArrayRef| {
+        let own = array.as_any_dictionary_opt().map_or(array.as_ref(), |dictionary| dictionary.keys());
+        own.to_data().get_slice_memory_size().unwrap_or(0)
+    };
+    batch.columns().iter().map(bytes).sum()
 }
 
 /// An output that takes one batch at a time.

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
 use arrow_array::{ArrayRef, BinaryArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema};
@@ -20,6 +21,10 @@ pub fn to_array<'a>(value: Value<'a>, meaning: &Meaning, target: &DataType, scra
     let cast = |to| Cast::new(to, &meaning.spelling).apply(&value, scratch);
     let cells = || value.cells_at(meaning.ty.is_exact().then_some(meaning.ty.scale()), scratch);
     match (&value, target) {
+        // A slice of views holds on to all of its array's buffers, and each batch would hand them all over again.
+        (Value::Array(array), DataType::Utf8View) if array.data_type() == target => {
+            Ok(Arc::new(array.as_string_view().gc()))
+        }
         (Value::Array(array), _) if array.data_type() == target => Ok(array.clone()),
         (_, DataType::Null) => Ok(new_null_array(target, value.len())),
         (_, DataType::Dictionary(_, values)) => convert(&to_array(value.clone(), meaning, values, scratch)?),

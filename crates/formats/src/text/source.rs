@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use mapjoin_scan::{Buffer, Problem, Scanner};
 use mapjoin_values::{Error, Result, count_of};
+use memchr::arch::all::packedpair::HeuristicFrequencyRank;
 use memchr::{memchr_iter, memmem};
 
 use super::block::{FileLayout, TextBlock};
@@ -201,7 +202,10 @@ impl TextSource<'_> {
             undecodable.get(next).is_some_and(|line| line.start < row.end)
         };
         bad.iter_mut().filter(|(row, _)| overlaps(row)).for_each(|(_, problem)| *problem = None);
-        let holds = |needle: &[u8]| !needle.is_empty() && memmem::find(body, needle).is_some();
+        let finder = memmem::FinderBuilder::new();
+        let holds = |needle: &[u8]| {
+            !needle.is_empty() && finder.build_forward_with_ranker(InTables, needle).find(body).is_some()
+        };
         let blank = (format.width > 1 && self.table.skips_blank_rows).then(|| delimiter.repeat(format.width - 1));
         let may_repeat_header = format.header.is_some() && holds(header);
         if !undecodable.is_empty()
@@ -229,5 +233,19 @@ impl TextSource<'_> {
                 .map_or_else(|| bad_encoding(file.encoding), |problem| malformed(problem, &text[row.clone()], format));
             error.at(block.place_of(row.start))
         })
+    }
+}
+
+/// How common a byte is. A search looks for its two rarest, and in prose those would be digits and tabs.
+struct InTables;
+
+impl HeuristicFrequencyRank for InTables {
+    fn rank(&self, byte: u8) -> u8 {
+        match byte {
+            b'0'..=b'9' | b'\t' | b',' | b';' | b'|' | b' ' | b'"' | b'-' | b'.' | 1 => 250,
+            b'a'..=b'f' | b'i' | b'n' | b'o' | b'r' | b's' | b't' | 0xe4..=0xe9 => 200,
+            b'a'..=b'z' => 150,
+            _ => 100,
+        }
     }
 }

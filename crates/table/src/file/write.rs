@@ -117,10 +117,11 @@ struct Checksummed<W> {
 
 impl<W: Write> Write for Checksummed<W> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.out.write_all(bytes)?;
         let mut rest = bytes;
         while !rest.is_empty() {
             let part = rest.split_off(..rest.len().min(BLOCK - self.len as usize % BLOCK)).unwrap_or_default();
+            // A block at a time, so that a buffer under this one is written only when it is exactly full.
+            self.out.write_all(part)?;
             self.block.update(part);
             self.len += part.len() as u64;
             if self.len.is_multiple_of(BLOCK as u64) {
