@@ -49,7 +49,8 @@ def with_duckdb(kind: str, keys: list[str], frames: list[pl.DataFrame]) -> pl.Da
     for number, frame in enumerate([frames[0].with_row_index("row"), *frames[1:]]):
         db.register(f"t{number}", frame.to_arrow())
     joins = " ".join(f"{kind} JOIN t{number} USING ({key})" for number, key in enumerate(keys, 1))
-    return db.sql(f"SELECT * EXCLUDE (row) FROM t0 {joins} ORDER BY row").pl()
+    joined: pl.DataFrame = db.sql(f"SELECT * EXCLUDE (row) FROM t0 {joins} ORDER BY row").pl()
+    return joined
 
 
 def with_mapjoin(kind: str, keys: list[str], frames: list[pl.DataFrame]) -> pl.DataFrame:
