@@ -7,7 +7,7 @@ from typing import Literal
 
 from . import _native
 from ._index import Index
-from ._join import Join
+from ._join import Join, LookupOptions
 from ._report import DataError, Error, LookupReport, MapjoinWarning, Report, UsageError
 from ._result import Result
 from ._tables import Column, Columns, Path, Source, TableLike, names, optional_path
@@ -17,6 +17,7 @@ __all__ = [
     "Error",
     "Index",
     "Join",
+    "LookupOptions",
     "LookupReport",
     "MapjoinWarning",
     "Report",

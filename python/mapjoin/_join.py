@@ -1,37 +1,39 @@
 """A join, built one lookup at a time."""
 
 from collections.abc import Mapping
-from typing import Literal, Protocol
+from typing import Literal, TypedDict, Unpack
 
 from ._result import Result
 from ._tables import Column, Columns, Keys, Path, Source, TableLike, names, optional_path, pairs
 
-Duplicates = Literal["all", "first", "last", "error"]
 Lookups = tuple[tuple[Source, Mapping[str, object]], ...]
 
 
-class AddLookup(Protocol):
-    def __call__(
-        self,
-        table: TableLike,
-        on: Keys = (),
-        *,
-        asof: Column | tuple[Column, Column] | None = None,
-        between: tuple[Column, Column, Column] | None = None,
-        take: Columns | None = None,
-        fill: str | float | None = None,
-        duplicates: Duplicates = "all",
-        ignore_case: bool = False,
-        trim: bool = False,
-        numeric: bool = False,
-        ip: bool = False,
-        unmatched: Path | None = None,
-        name: str | None = None,
-    ) -> "Join": ...
+class LookupOptions(TypedDict, total=False):
+    """Each is the command's option of that name.
+
+    `asof` is a column or `(stream's, lookup's)`, and `between` is `(stream's, low, high)`.
+    `name` is what a frame is called in messages and in clashing column names.
+    """
+
+    asof: Column | tuple[Column, Column]
+    between: tuple[Column, Column, Column]
+    take: Columns
+    fill: str | int | float
+    duplicates: Literal["all", "first", "last", "error"]
+    ignore_case: bool
+    trim: bool
+    numeric: bool
+    ip: bool
+    unmatched: Path
+    name: str
 
 
 class Join(Result):
-    """A stream and its lookups. Each method returns a new join."""
+    """A stream and its lookups. Each method returns a new join.
+
+    `on` is a column, a list of them, or `{stream's: lookup's}`. Numbers count from 1.
+    """
 
     def __init__(
         self, stream: Source, lookups: Lookups = (), select: list[str] | None = None, sort: list[str] | None = None
@@ -47,35 +49,29 @@ class Join(Result):
         )
         self._stream, self._lookups, self._select, self._sort = stream, lookups, select, sort
 
-    @property
-    def inner(self) -> AddLookup:
+    def inner(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Adds a lookup, and keeps each pair of rows that match."""
-        return self._adder("inner")
+        return self._add("inner", table, on, options)
 
-    @property
-    def left(self) -> AddLookup:
+    def left(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Adds a lookup, and keeps the stream's rows that find no match too."""
-        return self._adder("left")
+        return self._add("left", table, on, options)
 
-    @property
-    def right(self) -> AddLookup:
+    def right(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Adds a lookup, whose rows that nothing matched come at the end."""
-        return self._adder("right")
+        return self._add("right", table, on, options)
 
-    @property
-    def full(self) -> AddLookup:
+    def full(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Adds a lookup, and keeps the unmatched rows of both sides."""
-        return self._adder("full")
+        return self._add("full", table, on, options)
 
-    @property
-    def semi(self) -> AddLookup:
+    def semi(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Keeps the rows that have a match in a lookup."""
-        return self._adder("semi")
+        return self._add("semi", table, on, options)
 
-    @property
-    def anti(self) -> AddLookup:
+    def anti(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Keeps the rows that have no match in a lookup."""
-        return self._adder("anti")
+        return self._add("anti", table, on, options)
 
     def select(self, *columns: Columns) -> "Join":
         """Picks and orders the result's columns."""
@@ -90,41 +86,21 @@ class Join(Result):
         join._options = self._options
         return join
 
-    def _adder(self, kind: str) -> AddLookup:
-        def add(
-            table: TableLike,
-            on: Keys = (),
-            *,
-            asof: Column | tuple[Column, Column] | None = None,
-            between: tuple[Column, Column, Column] | None = None,
-            take: Columns | None = None,
-            fill: str | float | None = None,
-            duplicates: Duplicates = "all",
-            ignore_case: bool = False,
-            trim: bool = False,
-            numeric: bool = False,
-            ip: bool = False,
-            unmatched: Path | None = None,
-            name: str | None = None,
-        ) -> Join:
-            """Each argument is the command's option of that name.
-
-            `on` is a column, a list of them, or `{stream's: lookup's}`; numbers count from 1.
-            `asof` is a column or `(stream's, lookup's)`, and `between` is `(stream's, low, high)`.
-            `name` is what a frame is called in messages and in clashing column names.
-            """
-            settings = {
-                "kind": kind,
-                "keys": pairs(on),
-                "asof": None if asof is None else tuple(names(asof if isinstance(asof, tuple) else (asof, asof))),
-                "between": None if between is None else tuple(names(between)),
-                "take": None if take is None else names(take),
-                "fill": None if fill is None else str(fill),
-                "duplicates": duplicates,
-                "flags": (ignore_case, trim, numeric, ip),
-                "unmatched": optional_path(unmatched),
-            }
-            source = Source(table, name or f"lookup{len(self._lookups) + 1}")
-            return self._like((*self._lookups, (source, settings)), self._select, self._sort)
-
-        return add
+    def _add(self, kind: str, table: TableLike, on: Keys, options: LookupOptions) -> "Join":
+        if unknown := options.keys() - LookupOptions.__optional_keys__:
+            raise TypeError(f"{kind}() got an unexpected keyword argument {unknown.pop()!r}")
+        asof, between = options.get("asof"), options.get("between")
+        take, fill = options.get("take"), options.get("fill")
+        settings = {
+            "kind": kind,
+            "keys": pairs(on),
+            "asof": None if asof is None else tuple(names(asof if isinstance(asof, tuple) else (asof, asof))),
+            "between": None if between is None else tuple(names(between)),
+            "take": None if take is None else names(take),
+            "fill": None if fill is None else str(fill),
+            "duplicates": options.get("duplicates", "all"),
+            "flags": tuple(options.get(flag, False) for flag in ["ignore_case", "trim", "numeric", "ip"]),
+            "unmatched": optional_path(options.get("unmatched")),
+        }
+        source = Source(table, options.get("name") or f"lookup{len(self._lookups) + 1}")
+        return self._like((*self._lookups, (source, settings)), self._select, self._sort)

@@ -4,7 +4,7 @@ use mapjoin_scan::{Buffer, Bump, Cell, Quoting, Seen, Syntax, unquote};
 use mapjoin_values::{Error, Meaning, Result, Type, map_cells, quoted};
 use serde::{Deserialize, Serialize};
 
-use crate::spec::DELIMITER_NAMES;
+use crate::spec::{DELIMITER_NAMES, FormatName, Options};
 
 /// Which unquoted cells are NULL. `\N` always is.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -45,6 +45,17 @@ pub enum Style {
 }
 
 impl Dialect {
+    /// With the quoting and the NULLs that the options ask for.
+    pub(crate) fn with(mut self, options: &Options) -> Self {
+        if options.format == Some(FormatName::Hive) {
+            (self.syntax.quoting, self.nulls) = (Quoting::Off, Nulls::Marked);
+        }
+        self.syntax.quoting =
+            options.quote.map_or(self.syntax.quoting, |on| if on { Quoting::Strict } else { Quoting::Off });
+        self.nulls = options.null.as_deref().map_or(self.nulls, Nulls::from_option);
+        self
+    }
+
     /// The usual quoting and NULL for a delimiter.
     pub fn new(delimiter: &str) -> Self {
         let quoting = if matches!(delimiter, "\t" | " " | "\x01") { Quoting::Lenient } else { Quoting::Strict };

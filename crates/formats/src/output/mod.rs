@@ -13,7 +13,6 @@ use std::sync::mpsc::SyncSender;
 
 use arrow_array::RecordBatch;
 pub use batches::{BatchWorker, BatchWriter, batch_writer};
-use mapjoin_scan::Quoting;
 use mapjoin_values::{Error, Result};
 use serde::{Deserialize, Serialize};
 pub use text::{TextWorker, TextWriter};
@@ -21,7 +20,7 @@ pub use typed::to_array;
 
 use crate::spec::{FormatName, Options};
 use crate::storage::Location;
-use crate::style::{Dialect, Nulls, Style};
+use crate::style::{Dialect, Style};
 use crate::table::{Format, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,13 +141,7 @@ fn dialect(options: &Options, models: &[&Table], width: usize) -> Dialect {
     let asked = options.delimiter.as_deref().or(options.format.and_then(FormatName::delimiter));
     let mut dialect = asked.map(Dialect::new).or(own.flatten().cloned()).unwrap_or_else(|| Dialect::new(","));
     dialect.syntax.line_end = b'\n';
-    if options.format == Some(FormatName::Hive) {
-        (dialect.syntax.quoting, dialect.nulls) = (Quoting::Off, Nulls::Marked);
-    }
-    dialect.syntax.quoting =
-        options.quote.map_or(dialect.syntax.quoting, |on| if on { Quoting::Strict } else { Quoting::Off });
-    dialect.nulls = options.null.as_deref().map_or(dialect.nulls, Nulls::from_option);
-    dialect
+    dialect.with(options)
 }
 
 impl Output {

@@ -171,10 +171,7 @@ pub(crate) fn sniff(head: &mut Head, options: &Options, need: &Need, is_csv: boo
     let dialect = |delimiter: &str| {
         let mut dialect = Dialect::new(delimiter);
         dialect.syntax.line_end = lead.line_end;
-        dialect.syntax.quoting =
-            options.quote.map_or(dialect.syntax.quoting, |on| if on { Quoting::Strict } else { Quoting::Off });
-        dialect.nulls = options.null.as_deref().map_or(dialect.nulls, Nulls::from_option);
-        dialect
+        dialect.with(options)
     };
     let given =
         options.delimiter.as_deref().or(lead.delimiter.as_deref()).or(options.format.and_then(FormatName::delimiter));
