@@ -42,9 +42,18 @@ def main() -> None:
         folder, rng = Path(scratch), random.Random(1)
         for jar in JARS:
             fetch = ["mvn", "-q", "-B", "dependency:copy", f"-Dartifact={jar}", f"-DoutputDirectory={folder}"]
-            subprocess.run(fetch, cwd=folder, check=True)
-        java = ["java", "-Xms6g", "-Xmx6g", "-XX:+UseParallelGC", "-XX:+UseTransparentHugePages", "-cp", f"{folder}/*"]
-        lines = {name: [*java, f"{ROOT}/bench/java/Membership.java", name] for name in JAVA}
+            subprocess.run(fetch, cwd=folder, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(["javac", "-cp", f"{folder}/*", "-d", folder, ROOT / "bench/java/Membership.java"], check=True)
+        # Without the last option, a full collection may leave dead objects in place, which would count as used.
+        java = [
+            "java",
+            "-Xms6g",
+            "-Xmx6g",
+            "-XX:+UseParallelGC",
+            "-XX:+UseTransparentHugePages",
+            "-XX:MarkSweepDeadRatio=0",
+        ]
+        lines = {name: [*java, "-cp", f"{folder}:{folder}/*", "Membership", name] for name in JAVA}
         lines |= {name: [f"{ROOT}/target/release/examples/membership", word] for name, word in RUST.items()}
         for size in SIZES:
             probes = [rng.randrange(2 * size) for _ in range(2_000_000)]

@@ -41,7 +41,7 @@ def generate(table: Table, folder: Path, scale: float, seed: int) -> None:
     db = duckdb.connect()
     db.execute(f"""
         SET enable_progress_bar = false;
-        CREATE MACRO pick(i, salt, n) AS (hash(hash(i) // 2 + salt * 7919 + {seed} * 1000003) % n::UBIGINT)::BIGINT;
+        CREATE MACRO pick(i, salt, n) AS (hash(hash(i) // 2 + salt * 7919 + {seed}::BIGINT * 1000003) % n::UBIGINT)::BIGINT;
         CREATE MACRO skewed(i, salt, n) AS floor(pow(pick(i, salt, 1000000007) / 1000000007, 2) * n)::BIGINT;
         CREATE MACRO scaled(n) AS greatest(1, (n * {scale})::BIGINT)""")
     rows = max(1, round(table.rows * scale)) if table.grows else table.rows

@@ -1,3 +1,6 @@
+import java.lang.management.ManagementFactory;
+import java.lang.management.MemoryType;
+import java.lang.ref.Reference;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -33,7 +36,11 @@ public class Membership {
 
     static long usedBytes() {
         System.gc();
-        return Runtime.getRuntime().totalMemory() - Runtime.getRuntime().freeMemory();
+        System.gc();
+        return ManagementFactory.getMemoryPoolMXBeans().stream()
+                .filter(pool -> pool.getType() == MemoryType.HEAP)
+                .mapToLong(pool -> pool.getCollectionUsage().getUsed())
+                .sum();
     }
 
     public static void main(String[] arguments) throws Exception {
@@ -44,6 +51,7 @@ public class Membership {
             structure.add.accept(new String(key, StandardCharsets.UTF_8));
         }
         double seconds = (System.nanoTime() - started) / 1e9, bytes = usedBytes() - before;
+        Reference.reachabilityFence(keys);
         double[] rounds = new double[7];
         int hits = 0;
         for (int round = 0; round < rounds.length; round++) {
