@@ -81,8 +81,10 @@ impl<'r> Prepared<'r> {
             Feed::Table { id, files, used } => {
                 let counts = purpose != Purpose::Rehearsal;
                 let is_first = counts && run.tables_read.lock().unwrap().insert(*id);
+                // Smaller chunks keep what a chunk writes within the cache.
+                let fan_out = self.lookups.iter().map(Lookup::fan_out).max().unwrap_or(1).clamp(1, 32);
                 let reading = Reading {
-                    chunk_bytes: run.settings.tuning.chunk_bytes,
+                    chunk_bytes: run.settings.tuning.chunk_bytes.div_ceil(fan_out),
                     level: run.settings.tuning.level,
                     temp_dir: &run.settings.temp_dir,
                     stop: &run.stop,

@@ -184,6 +184,16 @@ impl<'r> Lookup<'r> {
         Ok(self.view_of(searchable, place))
     }
 
+    /// How many rows a matching key has, on average, as far as that is known before probing.
+    pub fn fan_out(&self) -> usize {
+        match &self.body {
+            Body::Held { searchable: Searchable { table, ranges: None }, .. } if table.has_groups() => {
+                self.rows / table.keys().max(1)
+            }
+            _ => 1,
+        }
+    }
+
     pub fn has_rows(&self) -> bool {
         self.rows > 0
     }
