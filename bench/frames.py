@@ -7,10 +7,8 @@ frames.py --mapjoin target/release/mapjoin
 
 import argparse
 import os
-import statistics
 import subprocess
 import tempfile
-import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -20,7 +18,7 @@ import duckdb
 import mapjoin
 import polars as pl
 from engines import polars_source
-from race import clear, generate
+from race import generate, in_turns
 from workloads import WORKLOADS
 
 JOINS = {
@@ -58,14 +56,7 @@ def with_mapjoin(kind: str, keys: list[str], frames: list[pl.DataFrame]) -> pl.D
 
 
 def medians(jobs: dict[str, Callable[[], object]], runs: int) -> str:
-    seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    for _ in range(runs):
-        for name, job in jobs.items():
-            clear(Path())
-            start = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - start)
-    return ", ".join(f"{name} {statistics.median(times):.3f} s" for name, times in seconds.items())
+    return ", ".join(f"{name} {seconds:.3f} s" for name, seconds in in_turns(jobs, runs).items())
 
 
 def main() -> None:

@@ -17,11 +17,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import duckdb
-from engines import ENGINES, copy_options
+from engines import ENGINES, Job, copy_options
 from shapes import Table, Workload
 from workloads import WORKLOADS
 
@@ -72,6 +73,20 @@ def fingerprint(work: Workload, folder: Path) -> tuple[int, int]:
 def clear(folder: Path) -> None:
     for output in folder.glob("out*"):
         output.unlink()
+
+
+def in_turns(jobs: dict[str, Job], runs: int, after_first: Callable[[str], object] | None = None) -> dict[str, float]:
+    """Each job's median seconds, run in this process and in the current folder."""
+    seconds: dict[str, list[float]] = {name: [] for name in jobs}
+    for turn in range(runs):
+        for name, job in jobs.items():
+            clear(Path())
+            start = time.perf_counter()
+            job()
+            seconds[name].append(time.perf_counter() - start)
+            if turn == 0 and after_first:
+                after_first(name)
+    return {name: statistics.median(times) for name, times in seconds.items()}
 
 
 def run(command: list[str], folder: Path, *, times_itself: bool) -> Run:

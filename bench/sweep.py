@@ -12,16 +12,14 @@ import argparse
 import os
 import random
 import shutil
-import statistics
 import subprocess
 import tempfile
-import time
 from functools import partial
 from pathlib import Path
 
 import mapjoin
 from engines import ENGINES, Job
-from race import clear, fingerprint, generate
+from race import fingerprint, generate, in_turns
 from shapes import Workload
 from sweep_cases import cases
 
@@ -52,19 +50,15 @@ def measure(work: Workload, runs: int, only_peer: str | None) -> dict[str, float
     jobs = {name: ENGINES[name](work) for name in work.engines}
     jobs |= {name: process(f"{line} > out") for name, line in work.shell.items() if shutil.which(name)}
     jobs = ({only_peer: jobs[only_peer]} if only_peer else jobs) | ours(work)
-    seconds: dict[str, list[float]] = {name: [] for name in jobs}
-    answers = {}
-    for turn in range(runs):
-        for name, job in jobs.items():
-            clear(Path())
-            start = time.perf_counter()
-            job()
-            seconds[name].append(time.perf_counter() - start)
-            if turn == 0 and not only_peer:
-                answers[name] = fingerprint(work, Path())
+    answers: dict[str, tuple[int, int]] = {}
+
+    def check(name: str) -> None:
+        answers[name] = fingerprint(work, Path())
+
+    seconds = in_turns(jobs, runs, None if only_peer else check)
     if len(set(answers.values())) > 1:
         raise SystemExit(f"the answers differ (rows, checksum): {answers}")
-    return {name: statistics.median(all_runs) for name, all_runs in seconds.items()}
+    return seconds
 
 
 def main() -> None:

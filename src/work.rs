@@ -164,14 +164,25 @@ impl Lookup {
             (None, between) => between.map(|(point, low, high)| (point, vec![low, high])),
         };
         Ok(LookupSpec {
-            kind: [JoinKind::Inner, JoinKind::Left, JoinKind::Right, JoinKind::Full, JoinKind::Semi, JoinKind::Anti]
-                [self.kind as usize],
+            kind: match self.kind {
+                Kind::Inner => JoinKind::Inner,
+                Kind::Left => JoinKind::Left,
+                Kind::Right => JoinKind::Right,
+                Kind::Full => JoinKind::Full,
+                Kind::Semi => JoinKind::Semi,
+                Kind::Anti => JoinKind::Anti,
+            },
             table: self.table.spec()?,
             on: self.keys.clone(),
             range,
             take: self.take.clone(),
             fill: self.fill.clone(),
-            duplicates: [Planned::All, Planned::First, Planned::Last, Planned::Error][self.duplicates as usize],
+            duplicates: match self.duplicates {
+                Duplicates::All => Planned::All,
+                Duplicates::First => Planned::First,
+                Duplicates::Last => Planned::Last,
+                Duplicates::Error => Planned::Error,
+            },
             fold: self.comparison.fold(),
             unmatched: self.unmatched.clone(),
         })
