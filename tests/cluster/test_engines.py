@@ -1,10 +1,12 @@
 """Real HDFS, YARN, Spark and S3 on loopback. Run these with scripts/test-clusters."""
 
+import csv
 import os
 import subprocess
 import uuid
 
 import pytest
+from pyspark.sql import SparkSession
 
 ENGINES = {
     "hadoop": ["--engine", "hadoop"],
@@ -84,3 +86,14 @@ def test_a_wrong_secret_is_not_shown(command, orders, s3, monkeypatch):
     done = command.run("join", f"{s3}/in/orders.csv", *JOIN)
     assert done.returncode == 1
     assert "wrong-secret" not in done.stderr and "dummy-key" not in done.stderr
+
+
+def test_spark_reads_our_parquet(command, tmp_path):
+    rows = [(n * 7919, n % 300 if n % 5 else None, f"品牌{n % 40}", f"o{n}" if n % 3 else None) for n in range(40_000)]
+    with open("t", "w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([["id", "n", "brand", "note"], *rows])
+    command("join", "t", "-o", "t.parquet")
+    with SparkSession.builder.master("local[1]").config("spark.ui.enabled", False).getOrCreate() as spark:
+        frame = spark.read.parquet((tmp_path / "t.parquet").as_uri())
+        assert [tuple(row) for row in frame.collect()] == rows
+        assert frame.where("n = 299 AND brand = '品牌19'").count() == sum(row[1:3] == (299, "品牌19") for row in rows)

@@ -3,6 +3,7 @@
 mod cohort;
 mod faults;
 mod formats;
+mod groups;
 mod index;
 mod join;
 mod manual;

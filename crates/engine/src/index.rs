@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use mapjoin_formats::storage::{Destination, Location, Spool};
 use mapjoin_formats::{IndexDescription, Turns};
 use mapjoin_scan::{Buffer, Cell, Fields};
-use mapjoin_table::{Entry, IndexWriter, KeySet, spread};
+use mapjoin_table::{Entry, IndexWriter, KeySet, Member, spread};
 use mapjoin_values::Result;
 
 use crate::batch::Batch;
@@ -63,7 +63,7 @@ pub(crate) fn write<'r>(
     let (writer, group_bytes) = (Turns::new(writer), Mutex::new(BufWriter::new(&groups)));
     run.each(
         shares,
-        || (Buffer::default(), KeySet::new(run.hasher)),
+        || (Buffer::default(), KeySet::new(run.hasher, &[])),
         |(bytes, keys), share| {
             keys.clear();
             let mut rows: Vec<(u32, Entry)> = Vec::new();
@@ -73,16 +73,16 @@ pub(crate) fn write<'r>(
                 let mut reader = Fields::new(bytes.cell(), 0);
                 let (cells, entries): (Vec<Cell>, Vec<Entry>) =
                     (0..piece.records).map(|_| (reader.field(), reader.field().head() as Entry)).unzip();
-                let mut numbers = vec![0; cells.len()];
-                keys.intern(&cells, &mut numbers);
-                rows.extend(numbers.into_iter().zip(entries));
+                let mut members = vec![Member::default(); cells.len()];
+                keys.intern(&cells, &mut members);
+                rows.extend(members.iter().map(|member| member.number).zip(entries));
             }
             rows.sort_unstable();
             let entries: Vec<Entry> = rows.iter().map(|&(_, entry)| entry).collect();
             let (mut writer, mut rest) = (writer.take(share as u64, &run.stop)?, &entries[..]);
             let mut group_bytes = group_bytes.lock().unwrap();
             for group in rows.chunk_by(|left, right| left.0 == right.0) {
-                let hash = run.hasher.hash(keys.key(group[0].0 as usize));
+                let hash = run.hasher.hash(keys.key(keys.member(group[0].0 as usize)));
                 writer.push_key(hash, rest.split_off(..group.len()).unwrap_or_default(), &mut *group_bytes)?;
             }
             writer.end_share()?;

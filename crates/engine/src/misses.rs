@@ -9,7 +9,7 @@ use std::sync::Mutex;
 
 use mapjoin_plan::{About, JoinKind, Probe};
 use mapjoin_scan::{Buffer, Bump, Cell};
-use mapjoin_table::{Hasher, KeySet, Table};
+use mapjoin_table::{Hasher, KeySet, Member, Table};
 use mapjoin_values::{Fold, Result, map_cells};
 
 use crate::keys::KeyShape;
@@ -67,7 +67,7 @@ fn shape(key: Cell) -> usize {
 impl Sampler {
     pub fn new(hasher: Hasher) -> Self {
         Self {
-            keys: KeySet::new(hasher),
+            keys: KeySet::new(hasher, &[]),
             chunks: Vec::new(),
             tries: 0,
             seen: 0,
@@ -100,13 +100,13 @@ impl Sampler {
     #[cold]
     fn take(&mut self, chunk: u64, key: Cell) {
         if !key.is_null() && key.len() <= LONGEST_KEY {
-            self.keys.intern(&[key], &mut [0]);
+            self.keys.intern(&[key], &mut [Member::default()]);
             self.chunks.resize(self.keys.len().min(EXAMPLES), chunk);
         }
     }
 
     pub fn keys(&self) -> impl Iterator<Item = Vec<u8>> {
-        (0..self.keys.len()).map(|number| self.keys.key(number).bytes().into())
+        self.keys.members().map(|member| self.keys.key(member).bytes().into())
     }
 }
 

@@ -53,7 +53,10 @@ impl<'r> Prepared<'r> {
             },
             Input::Stage(stage) => match &run.plan.stages[stage].sink {
                 SinkPlan::Stream => Feed::Stream(run.prepare(stage)?),
-                SinkPlan::Sort { limit } => Feed::Sorted(sort::sort(run, &run.prepare(stage)?, *limit)?),
+                SinkPlan::Sort { limit } => match run.prepare(stage)? {
+                    branches if matches!(&branches[..], [only] if only.is_sorted()) => Feed::Stream(branches),
+                    branches => Feed::Sorted(sort::sort(run, &branches, *limit)?),
+                },
                 SinkPlan::Aggregate { sets, aggregates, exchange } => {
                     Feed::Groups(Partials::gather(run, sets, aggregates, exchange, &run.prepare(stage)?)?.finish()?)
                 }
@@ -64,6 +67,12 @@ impl<'r> Prepared<'r> {
         let prepared = Self { run, pipeline, program, lookups, feed };
         lookup::fetch_spilled_matches(&prepared)?;
         Ok(prepared)
+    }
+
+    /// Whether its rows already come in the order of its keys.
+    fn is_sorted(&self) -> bool {
+        matches!(&self.feed, Feed::Groups(groups) if groups.are_in_order())
+            && self.run.plan.is_keyed_by_first_row(self.pipeline)
     }
 
     /// Runs the first `steps` steps into `sink`. Returns the number of the chunk after the last.

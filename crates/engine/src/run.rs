@@ -158,6 +158,7 @@ impl<'r> Run<'r> {
         let bad_rows =
             settings.bad_rows.as_ref().map(|path| Destination::create(&Location::parse(path))).transpose()?;
 
+        mapjoin_table::keep_freed_memory();
         let limit = settings.memory.unwrap_or_else(default_limit);
         let weight = plan.tables.iter().fold(0u64, |sum, table| sum.saturating_add(table.weight()));
         let multiplies = plan

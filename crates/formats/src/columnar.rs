@@ -1,8 +1,9 @@
 //! Arrow batches as blocks.
 
+use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, UInt32Array};
 use arrow_schema::Schema;
-use mapjoin_scan::Bump;
+use mapjoin_scan::{Bump, Cell};
 use mapjoin_values::{Error, Meaning, Result, Type, Value};
 
 use crate::block::{Block, file_column};
@@ -39,6 +40,17 @@ impl Block for ArrowBlock<'_> {
                 if rows.iter().zip(first as u32..).fold(true, |unbroken, (&row, expected)| unbroken & (row == expected))
                 {
                     return Ok(Value::Array(array.slice(first, rows.len())));
+                }
+                if let Some(strings) = array.as_string_opt::<i32>() {
+                    let cell = |&row: &u32| {
+                        let (row, offsets) = (row as usize, strings.value_offsets());
+                        let (rest, len) = (
+                            &strings.value_data()[offsets[row] as usize..],
+                            (offsets[row + 1] - offsets[row]) as usize,
+                        );
+                        Cell::at_start_of(rest, len, scratch).null_if(strings.is_null(row))
+                    };
+                    return Ok(Value::Text(scratch.alloc_slice_fill_iter(rows.iter().map(cell))));
                 }
                 Ok(Value::Array(arrow_select::take::take(array, &UInt32Array::from(rows.to_vec()), None)?))
             }

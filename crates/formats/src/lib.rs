@@ -33,4 +33,4 @@ pub use reading::{BadRows, Messages, Reading};
 pub use spec::{FormatName, Options, TableSpec, parse_delimiter};
 pub use style::{Dialect, Nulls, Style};
 pub use table::{Column, Format, Need, Table};
-pub use turns::{Stop, Turn, Turns, catching, in_parallel};
+pub use turns::{Stop, Turn, Turns, catching, in_parallel, spin};

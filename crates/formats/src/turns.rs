@@ -12,7 +12,7 @@ use mapjoin_values::{Error, ErrorKind, Result};
 const SPIN: Duration = Duration::from_micros(150);
 
 /// Spins until `ready` gives a value or the wait is no longer short.
-pub(crate) fn spin<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn spin<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
     let mut started = None;
     loop {
         if let Some(value) = ready() {

@@ -1,10 +1,11 @@
 use mapjoin_formats::output::Output;
 use mapjoin_formats::storage::Location;
 use mapjoin_formats::{Column, IndexDescription, Table};
-use mapjoin_values::Fold;
+use mapjoin_values::order::Order;
+use mapjoin_values::{Fold, Type};
 use serde::{Deserialize, Serialize};
 
-use crate::expr::Expr;
+use crate::expr::{Expr, Function, Part};
 
 pub type StageId = usize;
 
@@ -282,10 +283,21 @@ impl Probe {
     }
 }
 
+/// The order key of a column of whole numbers.
+pub fn order_by(column: usize) -> Expr {
+    Function::OrderKey(Order::of(&Type::Int.into()), None).of([Expr::Column(Part::Stream, column)])
+}
+
 impl Plan {
     pub fn add(&mut self, pipeline: Pipeline, sink: Sink) -> StageId {
         self.stages.push(Stage { pipelines: vec![pipeline], sink });
         self.stages.len() - 1
+    }
+
+    /// Whether a pipeline reads groups, and has no other key than the place of their first rows.
+    pub fn is_keyed_by_first_row(&self, pipeline: &Pipeline) -> bool {
+        let Input::Stage(stage) = pipeline.input else { return false };
+        matches!(&self.stages[stage].sink, Sink::Aggregate { sets, .. } if pipeline.keys == [order_by(sets[0].len() + 1)])
     }
 
     pub fn lookup(&self, stage: StageId) -> &Lookup {

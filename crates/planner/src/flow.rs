@@ -9,9 +9,9 @@ use mapjoin_formats::output::OutputSpec;
 use mapjoin_formats::{Column, Format, Need, Table, TableSpec};
 use mapjoin_plan::{
     About, Aggregate, Expr, Function, Input, Item, JoinKind, Lookup, Origin, Part, Pipeline, Plan, Probe, Sink,
-    StageId, Step, Write,
+    StageId, Step, Write, order_by,
 };
-use mapjoin_values::order::Order;
+
 use mapjoin_values::{Error, Result, Type};
 
 use crate::Context;
@@ -302,11 +302,12 @@ impl<'c> Planner<'c> {
             .chain(aggregates.iter().map(|(id, ..)| *id).zip(keys.len() + 2..))
             .map(|(id, position)| (id, place(position)))
             .collect();
-        let by = |position| Function::OrderKey(Order::of(&Type::Int.into()), None).of([place(position)]);
-        flow.unsettled = [(sets.len() > 1).then(|| by(keys.len())), (!keys.is_empty()).then(|| by(keys.len() + 1))]
-            .into_iter()
-            .flatten()
-            .collect();
+
+        flow.unsettled =
+            [(sets.len() > 1).then(|| order_by(keys.len())), (!keys.is_empty()).then(|| order_by(keys.len() + 1))]
+                .into_iter()
+                .flatten()
+                .collect();
         flow.weight = if keys.is_empty() { 1 } else { flow.weight.min(1 << 50) / 8 };
         self.plan.add(
             pipeline,

@@ -78,6 +78,19 @@ impl Buffer {
         self.len = self.put(self.len, cell);
     }
 
+    /// Appends cells end to end, and stores where each ends. That must be under 2 GB.
+    pub fn push_cells(&mut self, cells: &[Cell], ends: &mut [i32]) {
+        dispatch!(Level::new(), _ => {
+            let mut out = Cursor::new(self);
+            for (&cell, end) in cells.iter().zip(ends) {
+                out.reserve(cell.len());
+                // SAFETY: room for it was just reserved.
+                unsafe { out.copy(cell) };
+                *end = out.len as i32;
+            }
+        })
+    }
+
     /// Appends `rows`, each made of all pieces in turn, until the buffer holds `limit` bytes.
     /// Returns the first row not written.
     pub fn push_rows(&mut self, pieces: &[Piece], rows: Range<usize>, limit: usize) -> usize {

@@ -33,6 +33,12 @@ impl<'a> Cell<'a> {
         Self { start: padded.as_ptr(), len, borrowed: PhantomData }
     }
 
+    /// The first `len` of `bytes`, which are copied only if too few follow to be their padding.
+    #[inline]
+    pub fn at_start_of(bytes: &'a [u8], len: usize, scratch: &'a Bump) -> Self {
+        if bytes.len() >= len + PAD { Self::new(bytes, len) } else { Self::copied(&bytes[..len], scratch) }
+    }
+
     pub fn copied(bytes: &[u8], scratch: &'a Bump) -> Self {
         let start =
             scratch.alloc_layout(Layout::array::<u8>(bytes.len() + PAD).expect("a size that fits in memory")).as_ptr();
@@ -92,7 +98,7 @@ impl<'a> Cell<'a> {
     pub fn text(self) -> Option<&'a str> {
         if self.is_null() {
             None
-        } else if self.len <= 16 && self.head() & u128::from_ne_bytes([0x80; 16]) == 0 {
+        } else if self.is_ascii() {
             // SAFETY: all bytes are ASCII.
             Some(unsafe { std::str::from_utf8_unchecked(self.bytes()) })
         } else {
@@ -161,6 +167,41 @@ impl<'a> Cell<'a> {
                 return first < self.len.min(at);
             }
         }
+    }
+
+    /// Where `needle` first occurs. Most cells are too short to repay setting up a search.
+    #[inline(always)]
+    pub fn find(self, needle: Cell) -> Option<usize> {
+        if self.len > 32 || needle.is_empty() {
+            return memchr::memmem::find(self.bytes(), needle.bytes());
+        }
+        let mut starts = lanes::equal(self.window(0), [needle.window::<1>(0)[0]; 32]);
+        loop {
+            let at = starts.trailing_zeros() as usize;
+            if self.get(at, at + needle.len)? == needle {
+                return Some(at);
+            }
+            starts &= starts - 1;
+        }
+    }
+
+    /// Where `needle` occurs, from the left and without overlaps. An empty one never does.
+    #[inline(always)]
+    pub fn matches(self, needle: Cell) -> impl Iterator<Item = usize> {
+        let mut from = 0;
+        std::iter::from_fn(
+            #[inline(always)]
+            move || {
+                let at = from + self.get(from, self.len).filter(|_| !needle.is_empty())?.find(needle)?;
+                from = at + needle.len;
+                Some(at)
+            },
+        )
+    }
+
+    #[inline(always)]
+    pub fn is_ascii(self) -> bool {
+        if self.len <= 16 { self.head() & u128::from_ne_bytes([0x80; 16]) == 0 } else { self.bytes().is_ascii() }
     }
 
     /// `N` bytes from `at`, running into the padding if need be.

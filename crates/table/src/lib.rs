@@ -12,6 +12,8 @@
 //! hash and prefetch buckets, match tags and prefetch records, compare keys.
 #![allow(unsafe_code)]
 
+#[cfg(target_os = "linux")]
+mod allocator;
 mod bucket;
 mod build;
 mod file;
@@ -22,10 +24,15 @@ mod records;
 mod shortcut;
 mod table;
 
+#[cfg(not(target_os = "linux"))]
+pub use std::alloc::System as Allocator;
+
+#[cfg(target_os = "linux")]
+pub use allocator::Allocator;
 pub use build::Keep;
 pub use file::{IndexWriter, MAGIC};
 pub use hash::{Hasher, spread};
-pub use key_set::KeySet;
-pub use pages::Pages;
+pub use key_set::{KeySet, Member};
+pub use pages::{Pages, keep_freed_memory};
 pub use records::{Entry, Records, RecordsWriter, Segment, walk};
 pub use table::{Found, Table};

@@ -1,3 +1,4 @@
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
@@ -5,7 +6,12 @@ use std::sync::Arc;
 use bytemuck::Pod;
 use memmap2::{Mmap, MmapMut};
 
-const HUGE_PAGE: usize = 2 << 20;
+pub(crate) const HUGE_PAGE: usize = 2 << 20;
+
+/// Whether this many bytes are worth a huge page.
+pub(crate) fn is_large(len: usize) -> bool {
+    len >= HUGE_PAGE / 2
+}
 
 /// An array that lives on the heap, in pages of its own, or in a mapped file.
 pub struct Pages<T>(Backing<T>);
@@ -20,7 +26,7 @@ impl<T: Pod> Pages<T> {
     /// Large arrays use huge pages, which spares random probes most of their TLB misses.
     pub fn zeroed(count: usize) -> io::Result<Self> {
         let len = count * size_of::<T>();
-        if len < HUGE_PAGE / 2 {
+        if !is_large(len) {
             return Ok(vec![T::zeroed(); count].into());
         }
         let pages = MmapMut::map_anon(Self::footprint(count))?;
@@ -33,7 +39,7 @@ impl<T: Pod> Pages<T> {
     /// The memory that [`Self::zeroed`] takes.
     pub fn footprint(count: usize) -> usize {
         let len = count * size_of::<T>();
-        if len < HUGE_PAGE / 2 { len } else { len.next_multiple_of(HUGE_PAGE) }
+        if is_large(len) { len.next_multiple_of(HUGE_PAGE) } else { len }
     }
 
     pub(crate) fn mapped(file: Arc<Mmap>, bytes: Range<usize>) -> Option<Self> {
@@ -94,6 +100,19 @@ impl<T: Pod> DerefMut for Pages<T> {
             Backing::Heap(items) => items,
             Backing::Anonymous(pages, len) => bytemuck::cast_slice_mut(&mut pages[..*len]),
             Backing::Mapped(..) => unreachable!("a mapped file is never built upon"),
+        }
+    }
+}
+
+/// glibc gives freed memory back to the kernel, to be faulted in again for the next chunk, unless it has seen a block
+/// of about that size freed. See "dynamic mmap threshold" in mallopt(3).
+pub fn keep_freed_memory() {
+    let layout = Layout::new::<[u8; 8 << 20]>();
+    // SAFETY: the block goes back where it came from, untouched.
+    unsafe {
+        let block = std::hint::black_box(System.alloc(layout));
+        if !block.is_null() {
+            System.dealloc(block, layout);
         }
     }
 }

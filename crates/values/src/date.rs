@@ -31,18 +31,59 @@ pub fn civil(day: i32) -> Option<NaiveDate> {
     NaiveDate::from_epoch_days(day)
 }
 
+/// The days from a 1 March that is before any date, and at the start of a cycle of 400 years, to 1970.
+const EPOCH: u32 = 719_468 + 146_097 * CYCLES;
+const CYCLES: u32 = 700;
+
+#[inline(always)]
+pub fn is_in_calendar(day: i32) -> bool {
+    const DAYS: std::ops::RangeInclusive<i32> = NaiveDate::MIN.to_epoch_days()..=NaiveDate::MAX.to_epoch_days();
+    DAYS.contains(&day)
+}
+
+/// Junk unless the day [`is_in_calendar`]. It has no branch or table, which makes it several times faster than [`civil`].
+#[inline(always)]
+pub fn year_month_day(day: i32) -> (i32, u32, u32) {
+    // Years start in March here, so that a leap day is the last of its year.
+    let quarters = EPOCH.wrapping_add_signed(day).wrapping_mul(4) | 3;
+    let in_century = (quarters % 146_097) | 3;
+    let (year, in_year) = (quarters / 146_097 * 100 + in_century / 1461, in_century % 1461 / 4);
+    let month = (5 * in_year + 2) / 153;
+    let is_next_year = u32::from(month >= 10);
+    (
+        (year + is_next_year) as i32 - 400 * CYCLES as i32,
+        month + 3 - 12 * is_next_year,
+        in_year - (153 * month + 2) / 5 + 1,
+    )
+}
+
+/// The reverse of [`year_month_day`], for a date that exists.
+#[inline(always)]
+pub fn day_number(year: i32, month: u32, day: u32) -> i32 {
+    let is_early = u32::from(month <= 2);
+    let (year, month) = ((400 * CYCLES - is_early).wrapping_add_signed(year), month + 12 * is_early - 3);
+    (365 * year + year / 4 - year / 100 + year / 400 + (153 * month + 2) / 5 + day - 1).wrapping_sub(EPOCH) as i32
+}
+
+#[inline(always)]
+fn existing_day(year: u32, month: u32, day: u32) -> Option<i32> {
+    const LENGTHS: [u8; 12] = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31];
+    if day.wrapping_sub(1) < u32::from(*LENGTHS.get(month.wrapping_sub(1) as usize)?) {
+        return Some(day_number(year as i32, month, day));
+    }
+    NaiveDate::from_ymd_opt(year as i32, month, day).map(|leap_day| leap_day.to_epoch_days())
+}
+
 /// Reads a date with the year first or the month in words, and any time of day after it.
-#[inline]
+#[inline(always)]
 pub fn parse(text: &[u8], spelling: &Spelling) -> Option<Moment> {
     if spelling.dates.is_none()
-        && let Ok([a, b, c, d, b'-', e, f, b'-', g, h]) = <[u8; 10]>::try_from(text)
+        && let Some((&[a, b, c, d, b'-', e, f, b'-', g, h], time)) = text.split_first_chunk()
+        && let Some(pairs) = crate::number::digit_pairs([a, b, c, d, e, f, g, h], 8)
+        && let Some(micros) = if time.is_empty() { Some(0) } else { Text(time).time() }
     {
-        let digits = [a, b, c, d, e, f, g, h].map(|byte| u32::from(byte.wrapping_sub(b'0')));
-        let [a, b, c, d, e, f, g, h] = digits;
-        if digits.iter().all(|&digit| digit < 10) {
-            let date = NaiveDate::from_ymd_opt((a * 1000 + b * 100 + c * 10 + d) as i32, e * 10 + f, g * 10 + h)?;
-            return Some(Moment { day: date.to_epoch_days(), micros: 0 });
-        }
+        let [century, year, month, day] = [0, 16, 32, 48].map(|shift| u32::from((pairs >> shift) as u8));
+        return Some(Moment { day: existing_day(100 * century + year, month, day)?, micros });
     }
     parse_any(text.trim_ascii(), spelling)
 }
@@ -97,7 +138,7 @@ fn year_first(text: &[u8]) -> Option<Moment> {
     } else {
         (text.number(2, 2)?, text.number(2, 2)?)
     };
-    Some(Moment { day: NaiveDate::from_ymd_opt(year as i32, month, day)?.to_epoch_days(), micros: text.time()? })
+    Some(Moment { day: existing_day(year, month, day)?, micros: text.time()? })
 }
 
 /// Whether this is a date such as `01/05/2016`, whose day and month could be either way round.
@@ -164,13 +205,25 @@ fn two_digits(value: u32) -> [u8; 2] {
     [b'0' + (value / 10) as u8, b'0' + (value % 10) as u8]
 }
 
+/// The days of the years 0 to 9999.
+pub(crate) const FOUR_DIGIT_YEARS: std::ops::Range<i32> = -719_528..2_932_897;
+
+/// One of [`FOUR_DIGIT_YEARS`], in the first ten bytes.
+#[inline(always)]
+pub(crate) fn spelled(day: i32) -> [u8; 16] {
+    let (year, month, day) = year_month_day(day);
+    let digits = u64::from_le_bytes(crate::number::eight_places(year as u32 * 10_000 + month * 100 + day));
+    let start = digits & 0xffff_ffff | (digits & 0xffff_0000_0000) << 8 | u64::from_le_bytes(*b"\0\0\0\0-\0\0-");
+    (u128::from(start) | u128::from(digits >> 48) << 64).to_le_bytes()
+}
+
 /// Writes `2016-01-05`. `None` if the day is beyond the calendar.
 #[inline]
 pub fn write_date(day: i32, out: &mut Buffer) -> Option<()> {
-    let date = civil(day)?;
-    let Ok(year @ 0..=9999) = u32::try_from(date.year()) else { return write!(out, "{date}").ok() };
-    let [[a, b], [c, d], [e, f], [g, h]] = [year / 100, year % 100, date.month(), date.day()].map(two_digits);
-    out.extend(&[a, b, c, d, b'-', e, f, b'-', g, h]);
+    if !FOUR_DIGIT_YEARS.contains(&day) {
+        return write!(out, "{}", civil(day)?).ok();
+    }
+    out.extend(&spelled(day)[..10]);
     Some(())
 }
 
@@ -188,4 +241,26 @@ pub fn write_timestamp(ticks: i64, per_second: i64, out: &mut Buffer) -> Option<
         out.extend(digits.format(per_second + fraction)[1..].trim_end_matches('0').as_bytes());
     }
     Some(())
+}
+
+#[test]
+fn the_arithmetic_agrees_with_the_calendar() {
+    let (first, last) = (NaiveDate::MIN.to_epoch_days(), NaiveDate::MAX.to_epoch_days());
+    for day in (first..first + 800).chain(-150_000..150_000).chain((first..last).step_by(9973)).chain(last - 800..=last)
+    {
+        let date = civil(day).unwrap();
+        assert_eq!(year_month_day(day), (date.year(), date.month(), date.day()));
+        assert_eq!(day_number(date.year(), date.month(), date.day()), day);
+    }
+    let (start, end) = (FOUR_DIGIT_YEARS.start, FOUR_DIGIT_YEARS.end);
+    for day in [start - 1, start, 0, 16_805, end - 1, end] {
+        let mut text = Buffer::default();
+        write_date(day, &mut text).unwrap();
+        assert_eq!(&text[..], civil(day).unwrap().to_string().as_bytes());
+    }
+    assert!(!is_in_calendar(first - 1) && !is_in_calendar(last + 1));
+    for (year, month, day) in (1896..2005).flat_map(|y| (0..14).flat_map(move |m| (0..33).map(move |d| (y, m, d)))) {
+        let expected = NaiveDate::from_ymd_opt(year as i32, month, day).map(|date| date.to_epoch_days());
+        assert_eq!(existing_day(year, month, day), expected);
+    }
 }

@@ -7,7 +7,7 @@ use mapjoin_scan::{Buffer, Bump, Cell};
 use serde::{Deserialize, Serialize};
 
 use crate::number::{self, Digits};
-use crate::value::map_cells;
+use crate::value::{map_cells, write_ascii_case};
 
 /// Which differences between keys do not count. Index files hold folded keys, so what each does is part of their format.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -83,13 +83,8 @@ fn canonical_number<'a>(
 
 #[inline]
 fn caseless<'a>(cell: Cell<'a>, out: &mut Buffer) -> Option<Cell<'a>> {
-    let start = out.len();
-    if cell.len() <= 16 && cell.head() & u128::from_ne_bytes([0x80; 16]) == 0 {
-        out.extend(&cell.window::<16>(0).map(|byte| byte.to_ascii_lowercase()));
-        out.truncate(start + cell.len());
-    } else if cell.bytes().is_ascii() {
-        out.push_cell(cell);
-        out[start..].make_ascii_lowercase();
+    if cell.is_ascii() {
+        write_ascii_case(cell, true, out);
     } else {
         for c in cell.text().unwrap_or_default().chars() {
             let mut push = |c: char| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes());
@@ -106,7 +101,8 @@ fn caseless<'a>(cell: Cell<'a>, out: &mut Buffer) -> Option<Cell<'a>> {
 
 fn canonical_address<'a>(cell: Cell<'a>, out: &mut Buffer) -> Option<Cell<'a>> {
     let Some(bits) = address(cell) else { return Some(cell) };
-    write!(out, "{}", std::net::Ipv6Addr::from_bits(bits).to_canonical()).err().map(|_| cell)
+    write!(out, "{}", std::net::Ipv6Addr::from_bits(bits).to_canonical()).expect("writing to memory");
+    None
 }
 
 /// An IPv4 or IPv6 address, also when written as one whole number. IPv4 lies at `::ffff:0:0/96`.

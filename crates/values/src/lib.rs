@@ -14,4 +14,4 @@ pub use cast::{Cast, numbers};
 pub use error::{Culprit, Error, ErrorKind, Result, count_of, list_of, quoted, size_of_bytes, thousands};
 pub use fold::{Fold, address};
 pub use types::{Looks, Meaning, Spelling, Type};
-pub use value::{TextBuilder, Value, is_valid, map_cells};
+pub use value::{TextBuilder, Value, is_valid, map_cells, write_ascii_case};

@@ -17,14 +17,19 @@ pub const POWERS_OF_TEN: [i128; 39] = {
 
 const ZEROS: u64 = u64::from_ne_bytes([b'0'; 8]);
 
-/// The value of the first `len` (1 to 8) bytes of `word`, if all are digits.
+/// The first `len` (1 to 8) bytes of `word`, if all are digits: the value of each two, in 16 bits.
 #[inline(always)]
-fn eight_digits(word: [u8; 8], len: usize) -> Option<u64> {
+pub(crate) fn digit_pairs(word: [u8; 8], len: usize) -> Option<u64> {
     let digits = (u64::from_le_bytes(word) ^ ZEROS) << (64 - 8 * len);
     if (digits | digits.wrapping_add(u64::from_ne_bytes([6; 8]))) & u64::from_ne_bytes([0xf0; 8]) != 0 {
         return None;
     }
-    let pairs = (digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    Some((digits.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff)
+}
+
+#[inline(always)]
+fn eight_digits(word: [u8; 8], len: usize) -> Option<u64> {
+    let pairs = digit_pairs(word, len)?;
     let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
     Some(fours.wrapping_mul(10_000 << 32 | 1) >> 32)
 }

@@ -1,11 +1,12 @@
 //! Arrow arrays as text that reads back as the same values.
 
 use std::io::Write;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Int64Type};
-use arrow_array::{Array, ArrayRef, GenericStringArray, OffsetSizeTrait};
+use arrow_array::{Array, ArrayRef, GenericStringArray, OffsetSizeTrait, StringViewArray};
 use arrow_buffer::NullBuffer;
 use arrow_cast::cast;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
@@ -23,10 +24,7 @@ pub(crate) fn cells<'a>(array: &ArrayRef, scale: Option<u8>, scratch: &'a Bump) 
     match array.data_type() {
         DataType::Utf8 => Ok(strings(array.as_string::<i32>(), scratch)),
         DataType::LargeUtf8 => Ok(strings(array.as_string::<i64>(), scratch)),
-        DataType::Utf8View => {
-            let values = array.as_string_view();
-            write_each(array, scratch, |row, out| out.write_all(values.value(row).as_bytes()).ok())
-        }
+        DataType::Utf8View => Ok(viewed(array.as_string_view(), scratch)),
         DataType::Dictionary(_, values) => as_type(values),
         DataType::Int64 => {
             let values = array.as_primitive::<Int64Type>().values();
@@ -35,7 +33,8 @@ pub(crate) fn cells<'a>(array: &ArrayRef, scale: Option<u8>, scratch: &'a Bump) 
                     >> 27
                     == 0
             {
-                return Ok(small_integers(values, array.nulls(), scratch));
+                let spell = |value| number::eight_places(value as u32);
+                return Ok(in_slots(values, array.nulls(), scratch, spell, |digits| number::leading_zeros(digits)..8));
             }
             write_each(array, scratch, |row, out| {
                 match scale {
@@ -56,6 +55,9 @@ pub(crate) fn cells<'a>(array: &ArrayRef, scale: Option<u8>, scratch: &'a Bump) 
         DataType::Date64 => as_type(&DataType::Date32),
         DataType::Date32 => {
             let values = array.as_primitive::<Date32Type>().values();
+            if values.iter().fold(true, |all, day| all & date::FOUR_DIGIT_YEARS.contains(day)) {
+                return Ok(in_slots(values, array.nulls(), scratch, date::spelled, |_| 0..10));
+            }
             write_each(array, scratch, |row, out| date::write_date(values[row], out))
         }
         DataType::Timestamp(unit, None) => {
@@ -91,26 +93,44 @@ pub(crate) fn cells<'a>(array: &ArrayRef, scale: Option<u8>, scratch: &'a Bump) 
     }
 }
 
-/// Each gets eight bytes, and its cell starts after the zeros.
-fn small_integers<'a>(values: &[i64], validity: Option<&NullBuffer>, scratch: &'a Bump) -> &'a [Cell<'a>] {
-    let words = scratch.alloc_slice_fill_copy(values.len() + PAD / 8, [0; 8]);
-    dispatch!(Level::new(), _ => for (word, &value) in words.iter_mut().zip(values) { *word = number::eight_places(value as u32) });
-    let all = Cell::new(words.as_flattened(), 8 * values.len());
-    let cell = |(row, word): (usize, &[u8; 8])| all.slice(8 * row + number::leading_zeros(*word), 8 * row + 8);
-    let cells = scratch.alloc_slice_fill_iter(words[..values.len()].iter().enumerate().map(cell));
-    validity.inspect(|validity| {
-        cells.iter_mut().zip(*validity).for_each(|(cell, is_valid)| *cell = cell.null_if(!is_valid))
-    });
-    cells
+/// Spells each value in the same number of bytes, which SIMD does well. Its cell is the `used` part of those.
+#[inline(always)]
+fn in_slots<'a, T: Copy, const N: usize>(
+    values: &[T],
+    validity: Option<&NullBuffer>,
+    scratch: &'a Bump,
+    spell: impl Fn(T) -> [u8; N],
+    used: impl Fn([u8; N]) -> Range<usize>,
+) -> &'a [Cell<'a>] {
+    let slots = scratch.alloc_slice_fill_copy(values.len() + PAD / N, [0; N]);
+    dispatch!(Level::new(), _ => for (slot, &value) in slots.iter_mut().zip(values) { *slot = spell(value) });
+    let all = Cell::new(slots.as_flattened(), N * values.len());
+    let cell = |(row, &slot): (usize, &[u8; N])| all.slice(N * row + used(slot).start, N * row + used(slot).end);
+    with_nulls(scratch.alloc_slice_fill_iter(slots[..values.len()].iter().enumerate().map(cell)), validity)
 }
 
 fn strings<'a, O: OffsetSizeTrait>(array: &GenericStringArray<O>, scratch: &'a Bump) -> &'a [Cell<'a>] {
     let offsets = array.value_offsets();
     let first = offsets[0].as_usize();
     let all = Cell::copied(&array.value_data()[first..offsets[array.len()].as_usize()], scratch);
-    scratch.alloc_slice_fill_with(array.len(), |row| match is_valid(array.nulls(), row) {
-        true => all.slice(offsets[row].as_usize() - first, offsets[row + 1].as_usize() - first),
-        false => Cell::null(),
+    let cell = |ends: &[O]| all.slice(ends[0].as_usize() - first, ends[1].as_usize() - first);
+    with_nulls(scratch.alloc_slice_fill_iter(offsets.windows(2).map(cell)), array.nulls())
+}
+
+fn with_nulls<'a>(cells: &'a mut [Cell<'a>], validity: Option<&NullBuffer>) -> &'a [Cell<'a>] {
+    validity.inspect(|validity| {
+        cells.iter_mut().zip(*validity).for_each(|(cell, is_valid)| *cell = cell.null_if(!is_valid))
+    });
+    cells
+}
+
+/// Short text stands in its view, after its length.
+fn viewed<'a>(array: &StringViewArray, scratch: &'a Bump) -> &'a [Cell<'a>] {
+    let views = Cell::copied(array.views().inner(), scratch);
+    scratch.alloc_slice_fill_with(array.len(), |row| match array.views()[row] as u32 as usize {
+        _ if array.is_null(row) => Cell::null(),
+        len @ ..=12 => views.slice(16 * row + 4, 16 * row + 4 + len),
+        _ => Cell::copied(array.value(row).as_bytes(), scratch),
     })
 }
 

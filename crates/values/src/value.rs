@@ -59,9 +59,9 @@ impl<'a> Value<'a> {
         if i32::try_from(total).is_err() {
             return Err(Error::data("one batch of a text column holds more than 2 GB"));
         }
-        let mut bytes = Buffer::with_capacity(total);
-        cells.iter().for_each(|&cell| bytes.push_cell(cell));
-        let offsets = OffsetBuffer::from_lengths(cells.iter().map(|cell| cell.len()));
+        let (mut bytes, mut offsets) = (Buffer::with_capacity(total), vec![0; cells.len() + 1]);
+        bytes.push_cells(cells, &mut offsets[1..]);
+        let offsets = OffsetBuffer::new(offsets.into());
         Ok(Arc::new(StringArray::try_new(offsets, bytes.into_vec().into(), validity(cells))?))
     }
 }
@@ -113,24 +113,37 @@ impl TextBuilder {
 
 /// Rewrites the cells that are not NULL. `rewrite` either returns a cell that exists, or writes a new one
 /// to the buffer and returns `None`.
-#[inline]
+#[inline(always)]
 pub fn map_cells<'a>(
     cells: &[Cell<'a>],
     scratch: &'a Bump,
     mut rewrite: impl FnMut(usize, Cell<'a>, &mut Buffer) -> Result<Option<Cell<'a>>>,
 ) -> Result<&'a [Cell<'a>]> {
     let mapped = scratch.alloc_slice_copy(cells);
-    let (mut bytes, mut written) = (Buffer::default(), Vec::new());
+    let (mut bytes, written, mut count) = (Buffer::default(), scratch.alloc_slice_fill_copy(cells.len(), (0, 0)), 0);
     for (row, cell) in mapped.iter_mut().enumerate().filter(|(_, cell)| !cell.is_null()) {
-        let start = bytes.len();
         match rewrite(row, *cell, &mut bytes).map_err(|error| error.in_row(row))? {
             Some(existing) => *cell = existing,
-            None => written.push((row, start, bytes.len())),
+            None => (written[count], count) = ((row, bytes.len()), count + 1),
         }
     }
-    let all = Cell::copied(&bytes, scratch);
-    for (row, start, end) in written {
-        mapped[row] = all.slice(start, end);
+    let (all, mut start) = (Cell::copied(&bytes, scratch), 0);
+    for &(row, end) in &written[..count] {
+        (mapped[row], start) = (all.slice(start, end), end);
     }
     Ok(mapped)
+}
+
+/// Writes a cell with its ASCII letters in lower or upper case.
+#[inline(always)]
+pub fn write_ascii_case(cell: Cell, lower: bool, out: &mut Buffer) {
+    let (start, first) = (out.len(), if lower { b'A' } else { b'a' });
+    let mut at = 0;
+    loop {
+        out.extend(&cell.window::<16>(at).map(|byte| byte ^ u8::from(byte.wrapping_sub(first) < 26) << 5));
+        at += 16;
+        if at >= cell.len() {
+            return out.truncate(start + cell.len());
+        }
+    }
 }

@@ -15,6 +15,9 @@ use pyo3::types::PyCapsule;
 use crate::stream::{Stream, Waiter};
 use crate::work::{Options, Table};
 
+#[global_allocator]
+static ALLOCATOR: mapjoin_table::Allocator = mapjoin_table::Allocator;
+
 pyo3::import_exception!(mapjoin._report, UsageError);
 pyo3::import_exception!(mapjoin._report, DataError);
 

@@ -5,17 +5,15 @@
 
 use mapjoin_plan::{Aggregate, AggregateFunction};
 use mapjoin_scan::{Buffer, Bump, Cell, Fields, concatenated};
-use mapjoin_table::{KeySet, spread};
+use mapjoin_table::{KeySet, Member, spread};
 use mapjoin_values::{Cast, Result, Type, Value};
 
+use super::state::Input;
 use super::table::{GroupTable, Round};
-use super::{Capacity, PARTITIONS, Partials};
+use super::{PARTITIONS, Partials, TRIAL_KEYS, hardly_repeat};
 use crate::batch::{gather, positions_where};
 use crate::run::Run;
 use crate::store::{Partitions, Scatter};
-
-/// Below this many entries, a worker whose filter catches little does without it.
-const UNFILTERED_ENTRIES: usize = 4 << 20;
 
 /// One worker's values on their way into the partitions.
 pub(super) struct DistinctValues<'p, 'r> {
@@ -25,8 +23,10 @@ pub(super) struct DistinctValues<'p, 'r> {
     by_value: bool,
     /// Recent entries, which need not be written again.
     filter: KeySet,
-    capacity: Capacity,
-    seen: usize,
+    /// The entries that the filter has been given since it was last empty.
+    filtered: usize,
+    /// How many more entries pass it by, because it last caught little.
+    unfiltered: usize,
     written: usize,
     /// Each group's hash, and a bit for each partition that has been told its key.
     groups: Vec<(u64, u64)>,
@@ -38,8 +38,9 @@ fn split(entry: Cell) -> (u32, Cell) {
 }
 
 /// The entries of the values that are not NULL.
-fn entries<'a>(groups: &[u32], values: &'a [Cell<'a>], scratch: &'a Bump) -> &'a [Cell<'a>] {
-    let numbers = Cell::copied(bytemuck::cast_slice(groups), scratch);
+fn entries<'a>(groups: &[Member], values: &'a [Cell<'a>], scratch: &'a Bump) -> &'a [Cell<'a>] {
+    let numbers = scratch.alloc_slice_fill_iter(groups.iter().map(|group| group.number.to_le_bytes()));
+    let numbers = Cell::copied(numbers.as_flattened(), scratch);
     let present = positions_where(values.len(), scratch, |row| !values[row].is_null());
     let numbers =
         scratch.alloc_slice_fill_iter(present.iter().map(|&row| numbers.slice(4 * row as usize, 4 * row as usize + 4)));
@@ -57,49 +58,45 @@ fn group_hash(key: Cell, by_value: bool, run: &Run) -> u64 {
 
 impl<'p, 'r> DistinctValues<'p, 'r> {
     pub fn new(run: &'r Run<'r>, aggregate: &Aggregate, partitions: &'p Partitions<'r>) -> Self {
-        let (by_value, filter, scatter) = (is_by_value(aggregate), KeySet::new(run.hasher), partitions.scatter());
-        Self {
-            run,
-            partitions,
-            by_value,
-            filter,
-            capacity: Capacity::new(),
-            seen: 0,
-            written: 0,
-            groups: Vec::new(),
-            scatter,
-        }
+        let (by_value, filter, scatter) = (is_by_value(aggregate), KeySet::new(run.hasher, &[]), partitions.scatter());
+        Self { run, partitions, by_value, filter, filtered: 0, unfiltered: 0, written: 0, groups: Vec::new(), scatter }
     }
 
     pub fn add<'a>(
         &mut self,
         table: &GroupTable,
-        groups: &[u32],
+        groups: &[Member],
         values: &'a [Cell<'a>],
         most_bytes: usize,
         scratch: &'a Bump,
     ) -> Result<()> {
         let (mut entries, run) = (entries(groups, values, scratch), self.run);
-        let is_filtered = !(1 << 15..UNFILTERED_ENTRIES).contains(&self.written) || 2 * self.written < self.seen;
-        self.seen += entries.len();
-        if is_filtered {
+        if self.unfiltered > 0 {
+            self.unfiltered = self.unfiltered.saturating_sub(entries.len());
+        } else {
+            self.filtered += entries.len();
             let known = self.filter.len();
-            self.filter.intern(entries, scratch.alloc_slice_fill_copy(entries.len(), 0));
-            entries = scratch.alloc_slice_fill_iter((known..self.filter.len()).map(|number| self.filter.key(number)));
+            self.filter.intern(entries, scratch.alloc_slice_fill_copy(entries.len(), Member::default()));
+            entries = scratch.alloc_slice_fill_iter(
+                (known..self.filter.len()).map(|number| self.filter.key(self.filter.member(number))),
+            );
         }
-        self.groups.extend(
-            (self.groups.len()..table.len()).map(|group| (group_hash(table.keys.key(group), self.by_value, run), 0)),
-        );
+        let key_of = |group: usize| table.keys.key(table.keys.member(group));
+        self.groups
+            .extend((self.groups.len()..table.len()).map(|group| (group_hash(key_of(group), self.by_value, run), 0)));
         for &entry in entries {
             let (group, value) = split(entry);
             let (hash, told) = &mut self.groups[group as usize];
             let partition = spread(pair_hash(*hash, value, run), PARTITIONS);
-            let key = if *told & 1 << partition == 0 { table.keys.key(group as usize) } else { Cell::null() };
+            let key = if *told & 1 << partition == 0 { key_of(group as usize) } else { Cell::null() };
             self.scatter.record(partition).push_fields(&[key, entry]);
             *told |= 1 << partition;
         }
         self.written += entries.len();
-        if self.capacity.is_reached(self.filter.len(), self.filter.memory(), most_bytes) {
+        // The longer the stream, the larger a filter is worth its cost.
+        let (rows, keys) = (self.filtered, self.filter.len());
+        if hardly_repeat(rows, keys, TRIAL_KEYS.max(self.written / 256)) || self.filter.memory() >= most_bytes {
+            (self.filtered, self.unfiltered) = (0, if rows < 2 * keys { 16 * keys } else { 0 });
             self.filter.clear();
         }
         if self.scatter.bytes() < (most_bytes / 2).min(512 << 10).max(self.groups.len()) {
@@ -132,8 +129,9 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
     let (run, aggregate) = (partials.run, &partials.aggregates[position]);
     let by_value = is_by_value(aggregate);
     let rounds = Round::all(partitions, run.budget.work / 8);
-    let workspace =
-        || (GroupTable::new(run.hasher, partials.aggregates), KeySet::new(run.hasher), Buffer::default(), Bump::new());
+    let workspace = || {
+        (GroupTable::new(run.hasher, partials.aggregates), KeySet::new(run.hasher, &[]), Buffer::default(), Bump::new())
+    };
     run.each(rounds.len(), workspace, |(table, distinct, bytes, scratch), round| {
         let (round, mut known, mut purchases) = (rounds[round], Vec::new(), Vec::new());
         for piece in partitions.pieces(round.partition) {
@@ -145,7 +143,7 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
             for _ in 0..piece.records {
                 let (key, (number, value)) = (reader.field(), split(reader.field()));
                 if !key.is_null() {
-                    known.resize(known.len().max(number as usize + 1), (0, 0));
+                    known.resize(known.len().max(number as usize + 1), (Member::default(), 0));
                     known[number as usize] = (table.intern(&[key], u64::MAX)[0], group_hash(key, by_value, run));
                 }
                 let (group, hash) = known[number as usize];
@@ -154,10 +152,10 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
                     values.push(value);
                 }
             }
-            let numbers = scratch.alloc_slice_fill_copy(values.len(), 0);
-            distinct.intern(if by_value { &values } else { entries(&groups, &values, scratch) }, numbers);
+            let members = scratch.alloc_slice_fill_copy(values.len(), Member::default());
+            distinct.intern(if by_value { &values } else { entries(&groups, &values, scratch) }, members);
             if by_value {
-                purchases.extend(numbers.iter().copied().zip(groups));
+                purchases.extend(members.iter().zip(groups).map(|(value, group)| (value.number, group.number)));
             }
         }
         scratch.reset();
@@ -165,14 +163,16 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
             super::retention::count(table, position, segments, purchases, scratch)?;
         } else {
             let (groups, values): (Vec<u32>, Vec<Cell>) =
-                (0..distinct.len()).map(|number| split(distinct.key(number))).unzip();
+                distinct.members().map(|entry| split(distinct.key(entry))).unzip();
             let read = |to: Type| Cast::from(to).apply(&Value::Text(&values), scratch).map(Value::Array);
             let input = match aggregate.function {
                 AggregateFunction::SumExact => read(Type::Number(0))?,
                 AggregateFunction::SumFloat => read(Type::Float)?,
                 _ => Value::Text(&values),
             };
-            table.states[position].update(&groups, &[input], scratch)?;
+            let input = Input::new(&Aggregate { distinct: false, ..aggregate.clone() }, &[input], scratch)?;
+            let groups: Vec<Member> = groups.into_iter().map(|group| table.keys.member(group as usize)).collect();
+            table.update(position, &input, groups.into_iter().enumerate())?;
         }
         distinct.clear();
         table.write_out(partials)

@@ -1,22 +1,27 @@
 //! `GROUP BY`.
 //!
-//! Each worker groups its rows in a table of its own. When that is full, and at the end, it writes its groups out
-//! as partial records, partitioned by key; each partition is then merged on its own. Distinct values are
+//! Each worker groups its rows in a table of its own, and empties that into the shared tables when it is full and at
+//! the end. If its groups hardly repeat, its rows go straight there. Once the budget is spent, groups are instead
+//! written out as partial records, partitioned by key, and each partition is merged on its own. Distinct values are
 //! partitioned by group and value together, so that one huge group is still shared among all workers.
 
 mod distinct;
 mod exchange;
 mod float_sum;
-mod merge;
+mod groups;
 mod retention;
+mod shared;
 mod state;
 mod table;
 
 use distinct::DistinctValues;
+pub(crate) use groups::Groups;
 use mapjoin_plan::{Aggregate, Exchange};
 use mapjoin_scan::Cell;
 use mapjoin_values::Result;
-pub(crate) use merge::Groups;
+use rayon::prelude::*;
+use shared::SharedGroups;
+use state::Input;
 use table::GroupTable;
 
 use crate::batch::Batch;
@@ -34,6 +39,7 @@ pub(crate) struct Partials<'r> {
     sets: &'r [Vec<bool>],
     aggregates: &'r [Aggregate],
     first_chunk: u64,
+    shared: SharedGroups<'r>,
     /// A group's key, the place of its first row, and the state of each aggregate.
     groups: Partitions<'r>,
     /// For each distinct aggregate, its position and its values.
@@ -59,6 +65,7 @@ impl<'r> Partials<'r> {
             sets,
             aggregates,
             first_chunk: exchange.split << 16,
+            shared: SharedGroups::new(run, aggregates, exchange.export.is_none() && exchange.imports.is_empty()),
             groups: partitions(),
             values: values.collect(),
         };
@@ -82,7 +89,13 @@ impl<'r> Partials<'r> {
             table.intern(self.keys(set, &vec![&[][..]; self.sets[set].len()], 1, &scratch), u64::MAX);
         }
         table.write_out(&self)?;
-        Ok(Groups::new(self))
+        let (all_fit, tables) = (self.shared.is_open(), self.shared.take_tables());
+        if all_fit {
+            return Ok(Groups::in_order(self, tables));
+        }
+        tables.into_par_iter().try_for_each(|mut table| table.write_out(&self))?;
+        self.shared.memory.release();
+        Ok(Groups::stored(self))
     }
 
     /// A group's key is a record of its parts, with NULL for those not in its set, and then of the set's number.
@@ -106,35 +119,23 @@ impl<'r> Partials<'r> {
     }
 }
 
-/// How many entries a worker's table may hold. It starts at a size that stays in the cache, and grows once
-/// writing out has plainly not been enough.
-struct Capacity {
-    entries: usize,
-    written: usize,
-}
+/// A worker's own table pays if there are up to eight times this many keys.
+const TRIAL_KEYS: usize = 16 << 10;
 
-impl Capacity {
-    fn new() -> Self {
-        Self { entries: 1 << 16, written: 0 }
-    }
-
-    /// Whether a table of this size must be written out now.
-    fn is_reached(&mut self, entries: usize, bytes: usize, most_bytes: usize) -> bool {
-        if entries < self.entries && bytes < most_bytes {
-            return false;
-        }
-        self.written += entries;
-        self.entries = self.entries.max(self.written / 32);
-        true
-    }
+/// Whether so few of the rows so far have repeated a key that there must be more than eight times `trial` keys.
+fn hardly_repeat(rows: usize, keys: usize, trial: usize) -> bool {
+    keys > trial && rows - keys < keys / 16
 }
 
 struct Worker<'p, 'r> {
     partials: &'p Partials<'r>,
     table: GroupTable,
-    capacity: Capacity,
+
     values: Vec<DistinctValues<'p, 'r>>,
     rows_in_chunk: u64,
+    rows_in_table: usize,
+    /// Its own table has proved of little use.
+    goes_straight: bool,
 }
 
 impl Sink for Partials<'_> {
@@ -147,9 +148,11 @@ impl Sink for Partials<'_> {
         Box::new(Worker {
             partials: self,
             table: GroupTable::new(self.run.hasher, self.aggregates),
-            capacity: Capacity::new(),
+
             values,
             rows_in_chunk: 0,
+            rows_in_table: 0,
+            goes_straight: false,
         })
     }
 }
@@ -161,25 +164,43 @@ impl SinkWorker for Worker<'_, '_> {
             batch.all_cells(&program.keys)?,
             (partials.first_chunk + chunk) << 32 | self.rows_in_chunk.min(u32::MAX as u64 - 2048),
         );
-        let inputs = program.outputs.iter().map(|&node| batch.value(node)).collect::<Result<Vec<_>>>()?;
+        let values = program.outputs.iter().map(|&node| batch.value(node)).collect::<Result<Vec<_>>>()?;
+        let mut unused = &values[..];
+        let input = |aggregate: &Aggregate| {
+            Input::new(aggregate, unused.split_off(..aggregate.inputs()).unwrap_or_default(), scratch)
+        };
+        let inputs = partials.aggregates.iter().map(input).collect::<Result<Vec<_>>>()?;
         self.rows_in_chunk += batch.len() as u64;
         let most_bytes = partials.run.budget.work / 4 / (1 + self.values.len());
         for (set, used) in partials.sets.iter().enumerate() {
             let rows = if used.contains(&true) { batch.len() } else { 1 };
-            let mut groups = self.table.intern(partials.keys(set, &parts, rows, scratch), first_row);
+            let keys = partials.keys(set, &parts, rows, scratch);
+            if self.goes_straight && rows == batch.len() && partials.shared.is_open() {
+                partials.shared.add(keys, scratch, |table, rows, groups| {
+                    let pairs = || rows.iter().map(|&row| row as usize).zip(groups.iter().copied());
+                    pairs().for_each(|(row, group)| table.place(group, first_row + row as u64));
+                    inputs.iter().enumerate().try_for_each(|(position, input)| table.update(position, input, pairs()))
+                })?;
+                continue;
+            }
+            let (mut groups, mut values) = (self.table.intern(keys, first_row), self.values.iter_mut());
             groups.resize(batch.len(), groups[0]);
-            let (mut inputs, mut values) = (&inputs[..], self.values.iter_mut());
-            for (position, aggregate) in partials.aggregates.iter().enumerate() {
-                let inputs = inputs.split_off(..aggregate.inputs()).unwrap_or_default();
+            self.rows_in_table += batch.len();
+            for (position, (aggregate, input)) in partials.aggregates.iter().zip(&inputs).enumerate() {
                 match aggregate.distinct.then(|| values.next()).flatten() {
-                    Some(values) => values.add(&self.table, &groups, inputs[0].cells(scratch)?, most_bytes, scratch)?,
-                    None => self.table.states[position]
-                        .update(&groups, inputs, scratch)
-                        .map_err(|error| batch.blame(error))?,
+                    Some(values) => values.add(&self.table, &groups, input.cells[0], most_bytes, scratch)?,
+                    None => self.table.update(position, input, groups.iter().copied().enumerate())?,
                 }
             }
         }
-        if self.capacity.is_reached(self.table.len(), self.table.memory(), most_bytes) { self.finish() } else { Ok(()) }
+        let (groups, rows) = (self.table.len(), self.rows_in_table);
+        let may_go_straight = self.values.is_empty() && partials.shared.is_open();
+        let is_futile = may_go_straight && hardly_repeat(rows, groups, TRIAL_KEYS);
+        if !is_futile && self.table.memory() < most_bytes.min(16 << 20) {
+            return Ok(());
+        }
+        (self.goes_straight, self.rows_in_table) = (may_go_straight && rows < 4 * groups, 0);
+        self.finish()
     }
 
     fn end_chunk(&mut self, _: u64) -> Result<()> {

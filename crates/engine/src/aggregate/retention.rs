@@ -25,7 +25,7 @@ pub(super) fn count(
     scratch: &Bump,
 ) -> Result<()> {
     let group = |number: usize| {
-        let mut key = Fields::new(Cell::copied(table.keys.key(number).bytes(), scratch), 0);
+        let mut key = Fields::new(Cell::copied(table.keys.key(table.keys.member(number)).bytes(), scratch), 0);
         let (period_key, segment) = (key.field(), key.field());
         let period = number::plain(period_key).map_or(0, |(period, _)| period);
         Group { period, period_key, segment, gives: segments.class_from(segment.text().unwrap_or_default()), number }
@@ -79,8 +79,8 @@ pub(super) fn count(
                     1,
                     scratch,
                 );
-                let counted = table.intern(key, u64::MAX)[0] as usize;
-                table.states[position].merge(counted, Cell::copied(&count.to_le_bytes(), scratch))?;
+                let counted = table.intern(key, u64::MAX)[0];
+                table.states[position].merge(&mut table.keys, counted, Cell::copied(&count.to_le_bytes(), scratch))?;
             }
         }
     }

@@ -1,16 +1,16 @@
 use mapjoin_plan::Aggregate;
-use mapjoin_scan::{Buffer, Cell, Fields};
-use mapjoin_table::{Hasher, KeySet, spread};
+use mapjoin_scan::{Buffer, Bump, Cell, Fields};
+use mapjoin_table::{Hasher, KeySet, Member, spread};
 use mapjoin_values::Result;
 
-use super::state::State;
+use super::state::{Input, State};
 use super::{PARTITIONS, Partials};
+use crate::batch::BATCH_ROWS;
 
-/// Groups, and what has been aggregated for each.
+/// Groups. Each key's state is the place in the stream of its first row, which orders the result, and then what has
+/// been aggregated for it.
 pub(super) struct GroupTable {
     pub keys: KeySet,
-    /// The place in the stream of each group's first row. It orders the result.
-    pub firsts: Vec<u64>,
     pub states: Vec<State>,
 }
 
@@ -39,11 +39,9 @@ impl Round {
 
 impl GroupTable {
     pub fn new(hasher: Hasher, aggregates: &[Aggregate]) -> Self {
-        Self {
-            keys: KeySet::new(hasher),
-            firsts: Vec::new(),
-            states: aggregates.iter().map(|aggregate| State::new(&aggregate.function)).collect(),
-        }
+        let mut blank = u64::MAX.to_ne_bytes().to_vec();
+        let states = aggregates.iter().map(|aggregate| State::new(&aggregate.function, &mut blank)).collect();
+        Self { keys: KeySet::new(hasher, &blank), states }
     }
 
     pub fn len(&self) -> usize {
@@ -51,42 +49,83 @@ impl GroupTable {
     }
 
     pub fn memory(&self) -> usize {
-        self.keys.memory() + 8 * self.len() + self.states.iter().map(State::memory).sum::<usize>()
+        self.keys.memory() + self.states.iter().map(|state| state.records.len()).sum::<usize>()
     }
 
     pub fn clear(&mut self) {
         self.keys.clear();
-        self.firsts.clear();
-        self.states.iter_mut().for_each(|state| state.resize(0));
+        self.states.iter_mut().for_each(|state| state.records.clear());
     }
 
-    /// Each key's group. The keys are of consecutive rows from `first_row` on.
-    pub fn intern(&mut self, keys: &[Cell], first_row: u64) -> Vec<u32> {
-        let mut groups = vec![0; keys.len()];
+    #[inline(always)]
+    pub fn first(&self, group: Member) -> u64 {
+        self.keys.state(group, 0)
+    }
+
+    /// Notes the place of one of a group's rows.
+    #[inline(always)]
+    pub fn place(&mut self, group: Member, place: u64) {
+        self.keys.update(group, 0, |first: &mut u64| *first = place.min(*first));
+    }
+
+    /// Each key's group. The keys are of consecutive rows from `first_row` on, which follow all earlier ones.
+    pub fn intern(&mut self, keys: &[Cell], first_row: u64) -> Vec<Member> {
+        let (mut groups, known) = (vec![Member::default(); keys.len()], self.len());
         self.keys.intern(keys, &mut groups);
-        if self.firsts.len() < self.len() {
-            for (row, &group) in groups.iter().enumerate() {
-                if group as usize == self.firsts.len() {
-                    self.firsts.push(first_row.saturating_add(row as u64));
-                }
-            }
-            self.states.iter_mut().for_each(|state| state.resize(self.firsts.len()));
+        if self.len() > known {
+            (0..).zip(&groups).for_each(|(row, &group)| self.place(group, first_row.saturating_add(row)));
         }
         groups
     }
 
-    /// Writes all groups as partial records, and starts afresh.
+    /// `rows` are pairs of a row of the input and its group.
+    #[inline]
+    pub fn update(
+        &mut self,
+        aggregate: usize,
+        input: &Input,
+        rows: impl Iterator<Item = (usize, Member)>,
+    ) -> Result<()> {
+        self.states[aggregate].update(&mut self.keys, input, rows)
+    }
+
+    fn write_states(&self, group: Member, out: &mut Buffer) {
+        self.states.iter().for_each(|state| state.write(&self.keys, group, out));
+    }
+
+    fn merge_states(&mut self, group: Member, mut fields: Fields) -> Result<()> {
+        self.states.iter_mut().try_for_each(|state| state.merge(&mut self.keys, group, fields.field()))
+    }
+
+    /// Hands all groups to the shared tables or, once those are full, writes them as partial records. Starts afresh.
     pub fn write_out(&mut self, partials: &Partials) -> Result<()> {
-        let mut scatter = partials.groups.scatter();
-        for (group, first) in self.firsts.iter().enumerate() {
-            let key = self.keys.key(group);
-            let out = scatter.record(spread(partials.run.hasher.hash(key), PARTITIONS));
-            out.push_field(key);
-            out.push_bytes_field(&first.to_le_bytes());
-            self.states.iter().for_each(|state| state.write(group, out));
+        let (mut scatter, mut states) = (None, Buffer::default());
+        for groups in self.keys.members().collect::<Vec<_>>().chunks(BATCH_ROWS) {
+            let keys: Vec<Cell> = groups.iter().map(|&group| self.keys.key(group)).collect();
+            if partials.shared.is_open() {
+                partials.shared.add(&keys, &Bump::new(), |shared, positions, theirs| {
+                    positions.iter().zip(theirs).try_for_each(|(&position, &theirs)| {
+                        states.clear();
+                        self.write_states(groups[position as usize], &mut states);
+                        shared.place(theirs, self.first(groups[position as usize]));
+                        shared.merge_states(theirs, Fields::new(states.cell(), 0))
+                    })
+                })?;
+                continue;
+            }
+            let scatter = scatter.get_or_insert_with(|| partials.groups.scatter());
+            for (&group, key) in groups.iter().zip(keys) {
+                let out = scatter.record(spread(partials.run.hasher.hash(key), PARTITIONS));
+                out.push_field(key);
+                out.push_bytes_field(&self.first(group).to_le_bytes());
+                self.write_states(group, out);
+            }
+            if scatter.bytes() > partials.run.budget.work / 8 {
+                partials.groups.take(0, scatter)?;
+            }
         }
         self.clear();
-        partials.groups.take(0, &mut scatter)
+        scatter.map_or(Ok(()), |mut scatter| partials.groups.take(0, &mut scatter))
     }
 
     /// Merges in the partial records of one round.
@@ -98,9 +137,9 @@ impl GroupTable {
                 .filter(|(_, key)| round.takes(|| partials.run.hasher.hash(*key)));
             let (starts, keys): (Vec<usize>, Vec<Cell>) = records.map(|(record, key)| (record.start, key)).unzip();
             for (group, start) in self.intern(&keys, u64::MAX).into_iter().zip(starts) {
-                let (group, mut fields) = (group as usize, Fields::new(bytes.cell(), start).after(1));
-                self.firsts[group] = self.firsts[group].min(fields.field().head() as u64);
-                self.states.iter_mut().try_for_each(|state| state.merge(group, fields.field()))?;
+                let mut fields = Fields::new(bytes.cell(), start).after(1);
+                self.place(group, fields.field().head() as u64);
+                self.merge_states(group, fields)?;
             }
         }
         Ok(())

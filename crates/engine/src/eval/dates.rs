@@ -3,11 +3,13 @@ use std::io::Write;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Int64Type, TimestampMicrosecondType};
 use arrow_array::{Array, Int64Array};
+use arrow_buffer::{NullBuffer, ScalarBuffer};
 use chrono::format::StrftimeItems;
-use chrono::{DateTime, Datelike, Months, NaiveDate};
+use chrono::{DateTime, Datelike, Months};
+use fearless_simd::{Level, dispatch};
 use mapjoin_plan::{DateFunction, Unit};
-use mapjoin_values::date::{DAY, SECOND, civil};
-use mapjoin_values::{Error, Result, TextBuilder, Value};
+use mapjoin_values::date::{DAY, SECOND, civil, day_number, is_in_calendar, year_month_day};
+use mapjoin_values::{Error, Result, TextBuilder, Value, is_valid};
 
 use crate::batch::Batch;
 use crate::program::NodeId;
@@ -25,78 +27,119 @@ fn micros_in(unit: Unit) -> i64 {
     }
 }
 
-fn part(unit: Unit, date: NaiveDate, time: i64) -> i64 {
-    i64::from(match unit {
-        Unit::Year => return date.year().into(),
-        Unit::Quarter => date.quarter(),
-        Unit::Month => date.month(),
-        Unit::Week => date.iso_week().week(),
-        Unit::Day => date.day(),
-        Unit::DayOfYear => date.ordinal(),
-        Unit::DayOfWeek => date.weekday().num_days_from_sunday(),
-        Unit::Hour | Unit::Minute | Unit::Second => return time / micros_in(unit) % 60,
-    })
+/// Dates or timestamps, all within the calendar, as days and the microseconds into each.
+struct Moments {
+    days: ScalarBuffer<i32>,
+    /// Empty for dates.
+    times: Vec<i64>,
+    validity: Option<NullBuffer>,
 }
 
-fn truncate(unit: Unit, date: NaiveDate) -> Option<NaiveDate> {
-    match unit {
-        Unit::Year => date.with_ordinal(1),
-        Unit::Quarter => date.with_day(1)?.with_month0(date.month0() / 3 * 3),
-        Unit::Month => date.with_day(1),
-        Unit::Week => date.week(chrono::Weekday::Mon).checked_first_day(),
-        _ => Some(date),
+impl Moments {
+    fn new(array: &dyn Array) -> Result<Self> {
+        let (mut days, times): (ScalarBuffer<i32>, _) = match array.as_primitive_opt::<Date32Type>() {
+            Some(dates) => (dates.values().clone(), Vec::new()),
+            None => {
+                let stamps = array.as_primitive::<TimestampMicrosecondType>().values().iter();
+                (
+                    stamps.clone().map(|micros| micros.div_euclid(DAY) as i32).collect(),
+                    stamps.map(|micros| micros.rem_euclid(DAY)).collect(),
+                )
+            }
+        };
+        if !days.iter().fold(true, |all, &day| all & is_in_calendar(day)) {
+            if let Some(row) = (0..days.len()).find(|&row| array.is_valid(row) && !is_in_calendar(days[row])) {
+                return Err(out_of_range().in_row(row));
+            }
+            days = days.iter().map(|&day| if is_in_calendar(day) { day } else { 0 }).collect();
+        }
+        Ok(Self { days, times, validity: array.nulls().cloned() })
     }
+
+    #[inline(always)]
+    fn by_day<T: Into<i64>>(&self, work: impl Fn(i32) -> T) -> Int64Array {
+        let mut values = vec![0; self.days.len()];
+        dispatch!(Level::new(), _ => for (value, &day) in values.iter_mut().zip(&self.days[..]) { *value = work(day).into() });
+        Int64Array::new(values.into(), self.validity.clone())
+    }
+
+    /// `work` gets a row, its day and its time, and gives `None` where the result is beyond the calendar.
+    #[inline(always)]
+    fn each(&self, work: impl Fn(usize, i32, i64) -> Option<i64>) -> Result<Int64Array> {
+        let mut values = vec![0; self.days.len()];
+        for (row, value) in values.iter_mut().enumerate() {
+            match work(row, self.days[row], self.times.get(row).copied().unwrap_or(0)) {
+                None if is_valid(self.validity.as_ref(), row) => return Err(out_of_range().in_row(row)),
+                result => *value = result.unwrap_or(0),
+            }
+        }
+        Ok(Int64Array::new(values.into(), self.validity.clone()))
+    }
+
+    fn part(&self, unit: Unit) -> Result<Int64Array> {
+        Ok(match unit {
+            Unit::Year => self.by_day(|day| year_month_day(day).0),
+            Unit::Quarter => self.by_day(|day| year_month_day(day).1.div_ceil(3)),
+            Unit::Month => self.by_day(|day| year_month_day(day).1),
+            Unit::Week => self.each(|_, day, _| Some(civil(day)?.iso_week().week().into()))?,
+            Unit::Day => self.by_day(|day| year_month_day(day).2),
+            Unit::DayOfYear => self.by_day(|day| day - first_day(Unit::Year, day) + 1),
+            Unit::DayOfWeek => self.by_day(weekday),
+            Unit::Hour | Unit::Minute | Unit::Second => self.each(|_, _, time| Some(time / micros_in(unit) % 60))?,
+        })
+    }
+}
+
+/// Sunday is 0.
+#[inline(always)]
+fn weekday(day: i32) -> i32 {
+    (day + 4).rem_euclid(7)
+}
+
+#[inline(always)]
+fn first_day(unit: Unit, day: i32) -> i32 {
+    let (year, month, day_of_month) = year_month_day(day);
+    match unit {
+        Unit::Year => day_number(year, 1, 1),
+        Unit::Quarter => day_number(year, month - (month - 1) % 3, 1),
+        Unit::Month => day + 1 - day_of_month as i32,
+        Unit::Week => day - weekday(day - 1),
+        _ => day,
+    }
+}
+
+fn point(day: i32, time: i64) -> Option<i64> {
+    is_in_calendar(day).then(|| i64::from(day) * DAY + time)
 }
 
 impl<'a> Batch<'a> {
     /// The first argument is a date or a timestamp, and so is a result that is a point in time.
     pub(super) fn date_function(&self, function: &DateFunction, arguments: &[NodeId]) -> Result<Value<'a>> {
         let array = self.array(arguments[0])?;
-        let (dates, stamps) =
-            (array.as_primitive_opt::<Date32Type>(), array.as_primitive_opt::<TimestampMicrosecondType>());
-        let moment = |row: usize| match (dates, stamps) {
-            (Some(dates), _) => Some((civil(dates.value(row))?, 0)),
-            (_, stamps) => stamps
-                .map(|stamps| stamps.value(row))
-                .and_then(|micros| Some((civil(micros.div_euclid(DAY) as i32)?, micros.rem_euclid(DAY)))),
-        };
-        let each = |validity: Option<arrow_buffer::NullBuffer>, work: &dyn Fn(usize, NaiveDate, i64) -> Option<i64>| {
-            let one = |row| match moment(row).and_then(|(date, time)| work(row, date, time)) {
-                None if mapjoin_values::is_valid(validity.as_ref(), row) => Err(out_of_range().in_row(row)),
-                value => Ok(value.unwrap_or(0)),
-            };
-            Ok::<_, Error>(Int64Array::new(
-                (0..array.len()).map(one).collect::<Result<Vec<_>>>()?.into(),
-                validity.clone(),
-            ))
-        };
-        let point = |date: NaiveDate, time: i64| i64::from(date.to_epoch_days()) * DAY + time;
+        let mut moments = Moments::new(&array)?;
         let points = match function {
-            DateFunction::Part(unit) => {
-                return Ok(Value::array(each(array.nulls().cloned(), &|_, date, time| Some(part(*unit, date, time)))?));
-            }
-            DateFunction::Truncate(unit) => each(array.nulls().cloned(), &|_, date, time| {
-                Some(point(truncate(*unit, date)?, time - time % micros_in(*unit)))
+            DateFunction::Part(unit) => return moments.part(*unit).map(Value::array),
+            &DateFunction::Truncate(unit) => moments.each(|_, day, time| {
+                point(first_day(unit, day), if time == 0 { 0 } else { time - time % micros_in(unit) })
             })?,
             DateFunction::AddMonths => {
                 let months = self.array(arguments[1])?;
                 let months = months.as_primitive::<Int64Type>();
-                each(arrow_buffer::NullBuffer::union(array.nulls(), months.nulls()), &|row, date, time| {
-                    let step = Months::new(months.value(row).unsigned_abs().try_into().ok()?);
-                    Some(point(
-                        if months.value(row) < 0 {
-                            date.checked_sub_months(step)
-                        } else {
-                            date.checked_add_months(step)
-                        }?,
-                        time,
-                    ))
+                moments.validity = NullBuffer::union(array.nulls(), months.nulls());
+                moments.each(|row, day, time| {
+                    let (date, step) = (civil(day)?, Months::new(months.value(row).unsigned_abs().try_into().ok()?));
+                    let moved = if months.value(row) < 0 {
+                        date.checked_sub_months(step)
+                    } else {
+                        date.checked_add_months(step)
+                    };
+                    point(moved?.to_epoch_days(), time)
                 })?
             }
             DateFunction::Format(pattern) => {
                 let (items, mut text) =
                     (StrftimeItems::new(pattern).parse().map_err(Error::usage)?, TextBuilder::new(array.len()));
-                for micros in &each(array.nulls().cloned(), &|_, date, time| Some(point(date, time)))? {
+                for micros in &moments.each(|_, day, time| point(day, time))? {
                     let Some(moment) = micros.and_then(DateTime::from_timestamp_micros) else {
                         text.null();
                         continue;
@@ -107,7 +150,7 @@ impl<'a> Batch<'a> {
                 return Ok(Value::Text(text.finish(self.scratch)));
             }
         };
-        Ok(match dates {
+        Ok(match array.as_primitive_opt::<Date32Type>() {
             Some(_) => Value::array(points.unary::<_, Date32Type>(|micros| micros.div_euclid(DAY) as i32)),
             None => Value::array(points.reinterpret_cast::<TimestampMicrosecondType>()),
         })

@@ -109,7 +109,7 @@ impl<'a> Batch<'a> {
 
 fn reinterpret<'a>(array: &dyn Array, to: Type) -> Result<Value<'a>> {
     let checked =
-        |day: i64| i32::try_from(day).ok().filter(|&day| date::civil(day).is_some()).ok_or_else(dates::out_of_range);
+        |day: i64| i32::try_from(day).ok().filter(|&day| date::is_in_calendar(day)).ok_or_else(dates::out_of_range);
     Ok(match (to, array.as_primitive_opt::<Date32Type>()) {
         (Type::Date, _) => Value::array(array.as_primitive::<Int64Type>().try_unary::<_, Date32Type, _>(checked)?),
         (Type::Timestamp, _) => {

@@ -7,28 +7,21 @@ use arrow_buffer::{BooleanBuffer, NullBuffer};
 use mapjoin_formats::limits::ROW_BYTES;
 use mapjoin_plan::TextFunction as F;
 use mapjoin_scan::{Buffer, Cell};
-use mapjoin_values::{Error, Result, Value, is_valid, map_cells};
-use memchr::memmem;
+use mapjoin_values::{Error, Result, Value, is_valid, map_cells, write_ascii_case};
 
 use crate::batch::Batch;
 use crate::program::Call;
 
 #[inline]
-fn is_short_ascii(cell: Cell) -> bool {
-    cell.len() <= 16 && cell.head() & u128::from_ne_bytes([0x80; 16]) == 0
-}
-
-#[inline]
 fn length(cell: Cell) -> i64 {
-    (if is_short_ascii(cell) { cell.len() } else { cell.bytes().iter().filter(|&&byte| byte as i8 >= -0x40).count() })
-        as i64
+    (if cell.is_ascii() { cell.len() } else { cell.bytes().iter().filter(|&&byte| byte as i8 >= -0x40).count() }) as i64
 }
 
 /// Where the character after the first `count` starts.
 #[inline]
 fn offset(cell: Cell, count: i64) -> usize {
     let count = count.clamp(0, cell.len() as i64) as usize;
-    if is_short_ascii(cell.slice(0, count)) {
+    if cell.slice(0, count).is_ascii() {
         return count;
     }
     cell.bytes()
@@ -43,10 +36,26 @@ fn offset(cell: Cell, count: i64) -> usize {
 #[inline(always)]
 fn characters(cell: Cell, start: i64, end: i64) -> Cell {
     let [start, end] = [start, end.max(start)].map(|count| count.clamp(0, cell.len() as i64));
-    if is_short_ascii(cell.slice(0, end as usize)) {
+    if cell.slice(0, end as usize).is_ascii() {
         cell.slice(start as usize, end as usize)
     } else {
         cell.slice(offset(cell, start), offset(cell, end))
+    }
+}
+
+/// All that comes before a mark, but for the first `skipped` marks.
+#[inline(always)]
+fn before_mark<'a>(cell: Cell<'a>, mark: Cell, skipped: usize) -> Cell<'a> {
+    cell.matches(mark).nth(skipped).map_or(cell, |at| cell.slice(0, at))
+}
+
+#[inline(always)]
+fn write_case(cell: Cell, lower: bool, out: &mut Buffer) {
+    // From U+3000 to U+9FFF, which holds the usual Chinese characters, nothing has a case.
+    if cell.is_ascii() || cell.bytes().iter().fold(true, |plain, byte| plain & matches!(byte, ..0xc0 | 0xe3..=0xe9)) {
+        write_ascii_case(cell, lower, out);
+    } else {
+        out.extend(if lower { text(cell).to_lowercase() } else { text(cell).to_uppercase() }.as_bytes());
     }
 }
 
@@ -101,24 +110,27 @@ impl<'a> Batch<'a> {
                 if is_valid(validity.as_ref(), row) { texts[0][row] } else { Cell::null() }
             }),
         };
-        let integers = |work: &dyn Fn(usize, Cell) -> i64| {
-            Ok(Value::array(Int64Array::new(
-                subject.iter().enumerate().map(|(row, &cell)| work(row, cell)).collect(),
-                validity.clone(),
-            )))
-        };
-        let test = |work: &dyn Fn(usize, &[u8]) -> bool| {
-            Ok(Value::array(BooleanArray::new(
-                BooleanBuffer::collect_bool(len, |row| work(row, subject[row].bytes())),
-                validity.clone(),
-            )))
-        };
-        let write = |work: &mut dyn FnMut(usize, Cell<'a>, &mut Buffer) -> Result<()>| {
-            map_cells(subject, scratch, |row, cell, out| {
-                work(row, cell, out).and_then(|()| check_size(out.len())).map(|()| None)
-            })
-            .map(Value::Text)
-        };
+        // Macros, so that each function gets a loop of its own.
+        macro_rules! integers {
+            (|$row:pat_param, $cell:ident| $value:expr) => {{
+                let values = subject.iter().enumerate().map(|($row, &$cell)| $value).collect();
+                Ok(Value::array(Int64Array::new(values, validity)))
+            }};
+        }
+        macro_rules! test {
+            (|$row:ident| $holds:expr) => {
+                Ok(Value::array(BooleanArray::new(BooleanBuffer::collect_bool(len, |$row| $holds), validity)))
+            };
+        }
+        macro_rules! rewrite {
+            (|$row:pat_param, $cell:pat_param, $out:ident| $work:expr) => {
+                map_cells(subject, scratch, |$row, $cell, $out| {
+                    $work;
+                    check_size($out.len()).map(|()| None)
+                })
+                .map(Value::Text)
+            };
+        }
         macro_rules! narrow {
             (|$row:pat_param, $cell:ident| $part:expr) => {
                 Ok(Value::Text(scratch.alloc_slice_fill_iter(
@@ -128,15 +140,15 @@ impl<'a> Batch<'a> {
         }
         let regex = || call.regex.as_ref().expect("compiled with the program");
         match function {
-            F::Length => integers(&|_, cell| length(cell)),
-            F::OctetLength => integers(&|_, cell| cell.len() as i64),
-            F::CodePoint => integers(&|_, cell| text(cell).chars().next().map_or(0, |c| c as i64)),
-            F::Position => integers(&|row, cell| {
-                memmem::find(cell.bytes(), texts[1][row].bytes()).map_or(0, |at| 1 + length(cell.slice(0, at)))
-            }),
-            F::StartsWith => test(&|row, bytes| bytes.starts_with(texts[1][row].bytes())),
-            F::EndsWith => test(&|row, bytes| bytes.ends_with(texts[1][row].bytes())),
-            F::RegexMatch(_) => test(&|_, bytes| regex().is_match(bytes)),
+            F::Length => integers!(|_, cell| length(cell)),
+            F::OctetLength => integers!(|_, cell| cell.len() as i64),
+            F::CodePoint => integers!(|_, cell| text(cell).chars().next().map_or(0, |c| c as i64)),
+            F::Position => {
+                integers!(|row, cell| cell.find(texts[1][row]).map_or(0, |at| 1 + length(cell.slice(0, at))))
+            }
+            F::StartsWith => test!(|row| subject[row].get(0, texts[1][row].len()) == Some(texts[1][row])),
+            F::EndsWith => test!(|row| subject[row].bytes().ends_with(texts[1][row].bytes())),
+            F::RegexMatch(_) => test!(|row| regex().is_match(subject[row].bytes())),
             F::Substring
                 if arguments[1..].iter().all(|&number| self.scope.program.is_constant(number))
                     && len > 0
@@ -168,23 +180,27 @@ impl<'a> Batch<'a> {
                 cell.narrow(if *end { kept.trim_end_matches(is_padding) } else { kept }.as_bytes())
             }),
             F::SplitPart => narrow!(|row, cell| {
-                let (whole, mark, number) = (text(cell), text(texts[1][row]), numbers[0][row]);
+                let (mark, number) = (texts[1][row], numbers[0][row]);
                 let skipped = (number.unsigned_abs() as usize).wrapping_sub(1);
                 let part = match number {
-                    _ if mark.is_empty() => Some(whole).filter(|_| skipped == 0),
-                    1.. => whole.split(mark).nth(skipped),
-                    _ => whole.rsplit(mark).nth(skipped),
+                    _ if mark.is_empty() => Some(cell).filter(|_| skipped == 0),
+                    1 => Some(before_mark(cell, mark, 0)),
+                    2.. => cell
+                        .matches(mark)
+                        .nth(skipped - 1)
+                        .map(|at| before_mark(cell.slice(at + mark.len(), cell.len()), mark, 0)),
+                    _ => text(cell).rsplit(text(mark)).nth(skipped).map(|part| cell.narrow(part.as_bytes())),
                 };
-                cell.narrow(part.unwrap_or_default().as_bytes())
+                part.unwrap_or(Cell::empty())
             }),
             F::SubstringIndex => narrow!(|row, cell| {
-                let (whole, mark, number) = (text(cell), text(texts[1][row]), numbers[0][row]);
+                let (mark, number) = (texts[1][row], numbers[0][row]);
                 let skipped = (number.unsigned_abs() as usize).wrapping_sub(1);
                 match number {
                     _ if number == 0 || mark.is_empty() => Cell::empty(),
-                    1.. => whole.match_indices(mark).nth(skipped).map_or(cell, |(at, _)| cell.slice(0, at)),
-                    _ => whole
-                        .rmatch_indices(mark)
+                    1.. => before_mark(cell, mark, skipped),
+                    _ => text(cell)
+                        .rmatch_indices(text(mark))
                         .nth(skipped)
                         .map_or(cell, |(at, _)| cell.slice(at + mark.len(), cell.len())),
                 }
@@ -196,17 +212,9 @@ impl<'a> Batch<'a> {
                     .and(places.get(*group))
                     .map_or(Cell::empty(), |(start, end)| cell.slice(start, end)))
             }
-            F::Lower | F::Upper => write(&mut |_, cell, out| {
-                let (start, lower) = (out.len(), *function == F::Lower);
-                if is_short_ascii(cell) || cell.bytes().is_ascii() {
-                    out.push_cell(cell);
-                    if lower { out[start..].make_ascii_lowercase() } else { out[start..].make_ascii_uppercase() }
-                } else {
-                    out.extend(if lower { text(cell).to_lowercase() } else { text(cell).to_uppercase() }.as_bytes());
-                }
-                Ok(())
-            }),
-            F::InitCap => write(&mut |_, cell, out| {
+            F::Lower => rewrite!(|_, cell, out| write_case(cell, true, out)),
+            F::Upper => rewrite!(|_, cell, out| write_case(cell, false, out)),
+            F::InitCap => rewrite!(|_, cell, out| {
                 for word in text(cell).split_inclusive(char::is_whitespace) {
                     push_chars(
                         out,
@@ -216,33 +224,28 @@ impl<'a> Batch<'a> {
                             .chain(word.chars().skip(1).flat_map(char::to_lowercase)),
                     );
                 }
-                Ok(())
             }),
-            F::Reverse => write(&mut |_, cell, out| Ok(()).map(|()| push_chars(out, text(cell).chars().rev()))),
-            F::Concat => {
-                write(&mut |row, _, out| Ok(()).map(|()| texts.iter().for_each(|part| out.push_cell(part[row]))))
-            }
-            F::ConcatWith => write(&mut |row, separator, out| {
+            F::Reverse => rewrite!(|_, cell, out| push_chars(out, text(cell).chars().rev())),
+            F::Concat => rewrite!(|row, _, out| texts.iter().for_each(|part| out.push_cell(part[row]))),
+            F::ConcatWith => rewrite!(|row, separator, out| {
                 for (position, part) in
                     texts[1..].iter().map(|part| part[row]).filter(|part| !part.is_null()).enumerate()
                 {
                     out.push_cell(if position == 0 { Cell::empty() } else { separator });
                     out.push_cell(part);
                 }
-                Ok(())
             }),
-            F::Replace => write(&mut |row, cell, out| {
+            F::Replace => rewrite!(|row, cell, out| {
                 let (old, new, mut copied) = (texts[1][row], texts[2][row], 0);
-                for at in text(cell).match_indices(text(old)).map(|(at, _)| at).take_while(|_| !old.is_empty()) {
+                for at in cell.matches(old) {
                     out.push_cell(cell.slice(copied, at));
                     out.push_cell(new);
                     copied = at + old.len();
                     check_size(out.len())?;
                 }
                 out.push_cell(cell.slice(copied, cell.len()));
-                Ok(())
             }),
-            F::Translate => write(&mut |row, cell, out| {
+            F::Translate => rewrite!(|row, cell, out| {
                 let swap = |c| {
                     text(texts[1][row])
                         .chars()
@@ -250,13 +253,13 @@ impl<'a> Batch<'a> {
                         .map_or(Some(c), |at| text(texts[2][row]).chars().nth(at))
                 };
                 push_chars(out, text(cell).chars().filter_map(swap));
-                Ok(())
             }),
-            F::Repeat => write(&mut |row, cell, out| {
+            F::Repeat => rewrite!(|row, cell, out| {
                 let times = if cell.is_empty() { 0 } else { numbers[0][row].max(0) as usize };
-                check_size(times.saturating_mul(cell.len())).map(|()| (0..times).for_each(|_| out.push_cell(cell)))
+                check_size(times.saturating_mul(cell.len()))?;
+                (0..times).for_each(|_| out.push_cell(cell));
             }),
-            F::Pad { start } => write(&mut |row, cell, out| {
+            F::Pad { start } => rewrite!(|row, cell, out| {
                 let (kept, missing) = (
                     characters(cell, 0, numbers[0][row]),
                     numbers[0][row].saturating_sub(length(cell)).max(0) as usize,
@@ -265,11 +268,10 @@ impl<'a> Batch<'a> {
                 out.push_cell(if *start { Cell::empty() } else { kept });
                 push_chars(out, text(texts[1][row]).chars().cycle().take(missing));
                 out.push_cell(if *start { kept } else { Cell::empty() });
-                Ok(())
             }),
-            F::RegexReplace { replacement, .. } => write(&mut |_, cell, out| {
-                Ok(()).map(|()| out.extend(&regex().replace_all(cell.bytes(), replacement.as_bytes())))
-            }),
+            F::RegexReplace { replacement, .. } => {
+                rewrite!(|_, cell, out| out.extend(&regex().replace_all(cell.bytes(), replacement.as_bytes())))
+            }
             F::Like { .. } => unreachable!("dealt with above"),
         }
     }

@@ -9,13 +9,12 @@ use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use arrow_array::cast::AsArray;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{DataType, Schema, SchemaRef};
-use mapjoin_scan::{Buffer, Bump};
-use mapjoin_values::number::{Digits, PRECISION};
+use mapjoin_scan::{Buffer, Bump, Cell};
+use mapjoin_values::number::{Digits, PRECISION, is_canonical_integer};
 use mapjoin_values::{Result, Type, Value};
 
 use super::batches::{BatchWorker, BatchWriter, batch_bytes};
@@ -47,6 +46,18 @@ impl Evidence {
             (Some(ours), Some(theirs)) => Some((ours.0.min(theirs.0), ours.1.max(theirs.1))),
             (ours, theirs) => ours.or(theirs),
         };
+    }
+
+    fn see(&mut self, cells: &[Cell], column: &Column, digits: &mut Digits) {
+        let mut longest = 0;
+        for &cell in cells {
+            if is_canonical_integer(cell) {
+                longest = longest.max(cell.len());
+            } else if let Some(text) = cell.text() {
+                self.add(Self::of(text, column, digits));
+            }
+        }
+        self.add(Self { scales: (longest > 0).then_some((0, 0)), whole_digits: longest as i64, ..Self::default() });
     }
 
     #[inline]
@@ -207,13 +218,14 @@ impl BatchWorker for SettlingWorker<'_, '_> {
             return Ok(());
         }
         let (mut evidence, mut digits) = (writer.evidence.lock().unwrap().clone(), Digits::default());
+        let mut scratch = Bump::new();
         for (index, column) in writer.open_columns() {
             let evidence = &mut evidence[index];
-            for cell in batches.iter().flat_map(|batch| batch.column(index).as_string::<i32>()).flatten() {
-                if evidence.changes && column.meaning.ty == Type::Cell {
-                    break;
+            for batch in &batches {
+                if !evidence.changes || column.meaning.ty != Type::Cell {
+                    scratch.reset();
+                    evidence.see(Value::Array(batch.column(index).clone()).cells(&scratch)?, column, &mut digits);
                 }
-                evidence.add(Evidence::of(cell, column, &mut digits));
             }
         }
         writer.evidence.lock().unwrap().iter_mut().zip(evidence).for_each(|(all, ours)| all.add(ours));

@@ -2,19 +2,26 @@
 //!
 //! A large chunk becomes row groups of its own. Small ones are pooled, and whoever fills the pool encodes it.
 
+mod flat;
+mod values;
+
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 
-use arrow_array::RecordBatch;
+use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
+use bytes::Bytes;
 use mapjoin_values::{Error, Result};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves};
 use parquet::basic::Compression;
+use parquet::column::writer::ColumnCloseResult;
 use parquet::errors::ParquetError;
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::SchemaDescriptor;
 
-use super::batches::{BatchWorker, BatchWriter, batch_bytes};
+use crate::output::batches::{BatchWorker, BatchWriter, batch_bytes};
 use crate::storage::Destination;
 use crate::turns::{Stop, Turns};
 
@@ -23,7 +30,13 @@ const GROUP_BYTES: usize = 16 << 20;
 /// Encoded row groups that a worker may hold before it must wait for its turn.
 const HELD_GROUPS: usize = 10;
 
-type RowGroup = Vec<ArrowColumnChunk>;
+type File<'a> = SerializedFileWriter<BufWriter<&'a Destination>>;
+type RowGroup = Vec<ColumnChunk>;
+
+enum ColumnChunk {
+    Flat(Bytes, ColumnCloseResult),
+    Other(ArrowColumnChunk),
+}
 
 #[derive(Default)]
 struct Rows {
@@ -46,11 +59,12 @@ impl Rows {
 
 pub(super) struct ParquetWriter<'a> {
     schema: SchemaRef,
+    leaves: SchemaDescriptor,
     encoders: ArrowRowGroupWriterFactory,
     /// In chunk order: the pooled rows, and the next ticket for the file.
     pool: Turns<(Rows, u64)>,
     /// In ticket order.
-    file: Turns<SerializedFileWriter<&'a Destination>>,
+    file: Turns<File<'a>>,
     stop: &'a Stop,
 }
 
@@ -74,40 +88,62 @@ impl<'a> ParquetWriter<'a> {
         let properties = WriterProperties::builder()
             .set_compression(Compression::SNAPPY)
             .set_statistics_enabled(EnabledStatistics::Chunk)
+            .set_offset_index_disabled(true)
             // A column with more distinct values than this gains little from a dictionary, and pays much for it.
             .set_dictionary_page_size_limit(64 << 10)
             .build();
-        let writer = ArrowWriter::try_new(destination, Arc::clone(&schema), Some(properties));
+        let writer = ArrowWriter::try_new(
+            BufWriter::with_capacity(512 << 10, destination),
+            Arc::clone(&schema),
+            Some(properties),
+        );
         let (file, encoders) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(failed)?;
-        Ok(Self { schema, encoders, pool: Turns::default(), file: Turns::new(file), stop })
+        Ok(Self {
+            schema,
+            leaves: file.schema_descr().clone(),
+            encoders,
+            pool: Turns::default(),
+            file: Turns::new(file),
+            stop,
+        })
     }
 
     fn encode(&self, rows: Rows) -> Result<Option<RowGroup>, ParquetError> {
         if rows.count == 0 {
             return Ok(None);
         }
-        let mut encoders = self.encoders.create_column_writers(0)?;
-        let mut first_leaf = 0;
+        let (mut encoders, mut chunks) = (self.encoders.create_column_writers(0)?.into_iter(), Vec::new());
         for (index, field) in self.schema.fields().iter().enumerate() {
-            let mut leaf_count = 0;
-            for batch in &rows.batches {
-                let leaves = compute_leaves(field, batch.column(index))?;
-                leaves.iter().zip(&mut encoders[first_leaf..]).try_for_each(|(leaf, encoder)| encoder.write(leaf))?;
-                leaf_count = leaves.len();
+            let arrays: Vec<&ArrayRef> = rows.batches.iter().map(|batch| batch.column(index)).collect();
+            let is_own = |leaf: &usize| self.leaves.get_column_root_idx(*leaf) == index;
+            let count = (chunks.len()..self.leaves.num_columns()).take_while(is_own).count();
+            let mut encoders: Vec<_> = encoders.by_ref().take(count).collect();
+            if flat::takes(field.data_type()) {
+                let (bytes, close) = flat::encode(self.leaves.column(chunks.len()), &arrays)?;
+                chunks.push(ColumnChunk::Flat(bytes, close));
+                continue;
             }
-            first_leaf += leaf_count;
+            for array in arrays {
+                compute_leaves(field, array)?
+                    .iter()
+                    .zip(&mut encoders)
+                    .try_for_each(|(leaf, encoder)| encoder.write(leaf))?;
+            }
+            for encoder in encoders {
+                chunks.push(ColumnChunk::Other(encoder.close()?));
+            }
         }
-        encoders.into_iter().map(|encoder| encoder.close()).collect::<Result<_, _>>().map(Some)
+        Ok(Some(chunks))
     }
 }
 
-fn append(
-    file: &mut SerializedFileWriter<&Destination>,
-    groups: impl IntoIterator<Item = RowGroup>,
-) -> Result<(), ParquetError> {
+fn append(file: &mut File, groups: impl IntoIterator<Item = RowGroup>) -> Result<(), ParquetError> {
     for columns in groups {
         let mut group = file.next_row_group()?;
-        columns.into_iter().try_for_each(|column| column.append_to_row_group(&mut group))?;
+        columns.into_iter().try_for_each(|column| match column {
+            ColumnChunk::Flat(bytes, close) => group.append_column(&bytes, close),
+            ColumnChunk::Other(chunk) => chunk.append_to_row_group(&mut group),
+        })?;
         group.close()?;
     }
     Ok(())
@@ -125,7 +161,7 @@ impl BatchWriter for ParquetWriter<'_> {
     fn finish(self: Box<Self>) -> Result<()> {
         let last = self.encode(std::mem::take(&mut self.pool.settled().0)).map_err(failed)?;
         let mut file = self.file.into_inner();
-        append(&mut file, last).and_then(|()| file.close()).map(drop).map_err(failed)
+        Ok(append(&mut file, last).and_then(|()| file.into_inner()).map_err(failed)?.flush()?)
     }
 }
 
