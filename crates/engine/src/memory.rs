@@ -1,6 +1,7 @@
 //! The memory budget. A part is the workers' own, for what they are working on; the rest is reserved by
 //! whatever is held between chunks.
 
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 const LEAST_WORK: usize = 4 << 20;
@@ -12,19 +13,26 @@ pub(crate) struct Budget {
     pub work: usize,
 }
 
-/// Half of what the machine, its cgroup and `ulimit -v` allow.
+/// Half of what the machine, its cgroups and `ulimit -v` allow.
 pub(crate) fn default_limit() -> usize {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
-    let limits = [Some(system.total_memory()), system.cgroup_limits().map(|limits| limits.total_memory)];
-    let least = limits.into_iter().flatten().chain(process_limits()).filter(|&bytes| bytes > 0).min();
-    usize::try_from(least.unwrap_or(4 << 30) / 2).unwrap_or(usize::MAX)
+    static LIMIT: LazyLock<u64> =
+        LazyLock::new(|| limits().into_iter().filter(|&bytes| bytes > 0).min().unwrap_or(4 << 30) / 2);
+    usize::try_from(*LIMIT).unwrap_or(usize::MAX)
 }
 
-/// The limits of this process alone, as a job scheduler sets them. Only Linux has these files.
-fn process_limits() -> Vec<u64> {
+#[cfg(not(target_os = "linux"))]
+fn limits() -> Vec<u64> {
+    let mut system = sysinfo::System::new();
+    system.refresh_memory_specifics(sysinfo::MemoryRefreshKind::nothing().with_ram());
+    vec![system.total_memory()]
+}
+
+/// Those of this process too, as a job scheduler sets them.
+#[cfg(target_os = "linux")]
+fn limits() -> Vec<u64> {
     let read = |path: &std::path::Path| std::fs::read_to_string(path).unwrap_or_default();
-    let mut limits = Vec::new();
+    let system = rustix::system::sysinfo();
+    let mut limits = vec![(system.totalram as u64).saturating_mul(system.mem_unit.into())];
     for line in read("/proc/self/cgroup".as_ref()).lines() {
         let (root, file, group) = match line.splitn(3, ':').collect::<Vec<_>>()[..] {
             [_, "", group] => ("/sys/fs/cgroup", "memory.max", group),
@@ -39,12 +47,8 @@ fn process_limits() -> Vec<u64> {
                 .filter_map(|folder| read(&folder.join(file)).trim().parse::<u64>().ok()),
         );
     }
-    let own = read("/proc/self/limits".as_ref());
-    let address_space = own
-        .lines()
-        .find_map(|line| line.strip_prefix("Max address space")?.split_whitespace().next()?.parse::<u64>().ok());
     // Address space runs out well before it is all in use.
-    limits.extend(address_space.map(|bytes| bytes / 2));
+    limits.extend(rustix::process::getrlimit(rustix::process::Resource::As).current.map(|bytes| bytes / 2));
     limits
 }
 

@@ -176,7 +176,8 @@ impl<'r> Run<'r> {
         } else {
             (weight / settings.tuning.bytes_per_thread).saturating_add(1) as usize
         };
-        let asked = settings.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+        let cores = || if useful > 1 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let asked = settings.threads.unwrap_or_else(cores);
         let affordable = if settings.tuning.bytes_per_thread > 1 { Budget::most_threads(limit) } else { asked };
         let threads = asked.min(useful).min(affordable).max(1);
         Ok(Self {

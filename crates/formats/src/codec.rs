@@ -38,6 +38,9 @@ pub(crate) struct Decoded {
 }
 
 pub(crate) fn decode(file: &StoredFile, label: Option<&str>, consume: bool) -> Result<Decoded> {
+    if let Some(begun) = file.begun.as_ref().filter(|_| consume).and_then(|begun| begun.lock().unwrap().take()) {
+        return Ok(begun);
+    }
     let consumed = Arc::new(AtomicU64::new(0));
     let (magic, stored) = look(Box::new(Counted(file.reader(consume)?, consumed.clone())))?;
     let (compressed, bytes) = decompress(&magic, &file.location.to_string(), stored)?;

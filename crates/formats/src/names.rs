@@ -1,8 +1,15 @@
 //! Matching the names that users type with the names that files have.
 
+use std::borrow::Cow;
+
 /// A name without its case, its padding or the invisible marks that spreadsheets leave.
-pub(crate) fn loosely(name: &str) -> String {
-    name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}')).to_lowercase()
+pub(crate) fn loosely(name: &str) -> Cow<'_, str> {
+    let name = name.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\u{200b}'));
+    if name.bytes().all(|byte| byte.is_ascii() && !byte.is_ascii_uppercase()) {
+        name.into()
+    } else {
+        name.to_lowercase().into()
+    }
 }
 
 /// The positions of the names equal to `wanted` or, if there are none, equal but for case and padding.
@@ -30,8 +37,9 @@ pub fn closest<'a>(names: impl IntoIterator<Item = &'a str>, wanted: &str) -> Op
 pub(crate) fn pair_up(wanted: &[String], names: &[String]) -> Vec<Option<usize>> {
     let mut pairs = vec![None; wanted.len()];
     let mut taken = vec![false; names.len()];
-    for key in [str::to_owned, loosely] {
-        let mut free = std::collections::HashMap::<String, Vec<usize>>::new();
+    let exactly: fn(&str) -> Cow<str> = |name| name.into();
+    for key in [exactly, loosely] {
+        let mut free = std::collections::HashMap::<Cow<str>, Vec<usize>>::new();
         for position in (0..names.len()).rev().filter(|&position| !taken[position]) {
             free.entry(key(&names[position])).or_default().push(position);
         }

@@ -1,7 +1,9 @@
 //! A table with everything about it settled: its files, its format and its columns.
 
+use std::io::{Cursor, Read};
 use std::path::Path;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex};
 
 use mapjoin_scan::Level;
 use mapjoin_values::{Error, Looks, Meaning, Result, Type, count_of, list_of, quoted};
@@ -150,7 +152,7 @@ impl Table {
     fn examine(&mut self, index: usize, need: &Need, temp_dir: &Path) -> Result<()> {
         let decoded = codec::decode(&self.files[index], self.options.encoding.as_deref(), false)?;
         let mut magic = Vec::new();
-        std::io::Read::read_to_end(&mut std::io::Read::take(self.files[index].reader(false)?, 8), &mut magic)?;
+        self.files[index].reader(false)?.take(8).read_to_end(&mut magic)?;
         let name = self.files[index].location.to_string().to_lowercase();
         let ends = |suffix| codec::without_suffix(&name).ends_with(suffix);
         if magic == mapjoin_table::MAGIC || name.ends_with(".mjx") {
@@ -233,6 +235,12 @@ impl Table {
         self.columns = looks.into_iter().enumerate().map(column).collect();
         if format.width > 0 {
             self.format = Format::Text(format);
+        }
+        // Even the first bytes of bzip2 take decoding a whole block.
+        if decoded.compressed && self.files[index].size.is_some() {
+            let (seen, _, rest) = head.into_parts();
+            let text = Box::new(Cursor::new(seen).chain(rest));
+            self.files[index].begun = Some(Arc::new(Mutex::new(Some(codec::Decoded { text, ..decoded }))));
         }
         Ok(())
     }

@@ -91,8 +91,9 @@ pub fn parse(text: &[u8], spelling: &Spelling) -> Option<Moment> {
 fn parse_any(text: &[u8], spelling: &Spelling) -> Option<Moment> {
     const WORDY: [&str; 5] = ["%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d/%B/%Y"];
     let wordy = || {
-        let has_year = text.len() <= 40 && text.windows(4).any(|four| four.iter().all(u8::is_ascii_digit));
-        has_year.then(|| WORDY.iter().find_map(|pattern| by_pattern(text, pattern)))?
+        let has_year = || text.windows(4).any(|four| four.iter().all(u8::is_ascii_digit));
+        ((8..=40).contains(&text.len()) && text.iter().any(u8::is_ascii_alphabetic) && has_year())
+            .then(|| WORDY.iter().find_map(|pattern| by_pattern(text, pattern)))?
     };
     spelling.dates.as_ref().and_then(|pattern| by_pattern(text, pattern)).or_else(|| year_first(text)).or_else(wordy)
 }

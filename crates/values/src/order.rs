@@ -97,7 +97,7 @@ impl Order {
         Ok(keys.finish(scratch))
     }
 
-    #[inline]
+    #[inline(always)]
     fn write_cell(&self, cell: Cell, digits: &mut Digits, out: &mut Buffer) -> Result<()> {
         let text = cell.bytes();
         if self.ty.is_exact() || (self.ty == Type::Cell && !matches!(self.looks, Looks::Words | Looks::Addresses)) {
@@ -106,8 +106,8 @@ impl Order {
                 write_fixed(moment.timestamp(), out);
                 return Ok(());
             }
-            if !self.looks.is_dates() && number::is_canonical_integer(cell) && text != b"0" {
-                write_number(false, text.len() as i64, text, out);
+            if !self.looks.is_dates() && number::unsigned(cell).is_some() && text[0] != b'0' {
+                write_natural(cell, out);
                 return Ok(());
             }
             if digits.read(text, self.spelling.decimal) && !(self.strict && self.looks.is_dates()) {
@@ -167,6 +167,21 @@ fn write_number(negative: bool, point: i64, digits: &[u8], out: &mut Buffer) {
     }
 }
 
+/// What [`write_number`] writes for up to 16 digits that do not start with zero, without a loop.
+#[inline(always)]
+fn write_natural(cell: Cell, out: &mut Buffer) {
+    let packed = |digits: u64| {
+        let pairs = ((digits & u64::from_ne_bytes([15; 8])).wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+        let halves = (pairs | pairs >> 8) & 0x0000_ffff_0000_ffff;
+        (halves | halves >> 16) & 0xffff_ffff
+    };
+    let pairs = packed(cell.head() as u64) | packed((cell.head() >> 64) as u64) << 32;
+    let (unused, end) = (pairs.leading_zeros() / 8, out.len() + 11);
+    let pairs = pairs + (u64::from_ne_bytes([1; 8]) >> (8 * unused));
+    out.extend(&(u128::from(POSITIVE) | (cell.len() as u128 + 128) << 8 | u128::from(pairs) << 16).to_le_bytes());
+    out.truncate(end - unused as usize);
+}
+
 /// Compares cells of text files: as numbers if both are, as dates if both are, and otherwise as text.
 #[derive(Default)]
 pub struct Comparer {
@@ -201,5 +216,18 @@ impl Comparer {
             }
         }
         Ok(left.cmp(right))
+    }
+}
+
+#[test]
+fn whole_numbers_get_the_same_key_either_way() {
+    for number in (1..3000u64)
+        .chain((0..16).flat_map(|power| [1, 9, 5].map(|first| first * 10u64.pow(power))))
+        .chain([9_999_999_999_999_999, 1_000_000_010_000_001])
+    {
+        let (text, mut keys) = (Buffer::from(number.to_string().as_bytes()), [Buffer::default(), Buffer::default()]);
+        write_number(false, text.len() as i64, &text, &mut keys[0]);
+        write_natural(text.cell(), &mut keys[1]);
+        assert_eq!(keys[0][..], keys[1][..], "{number}");
     }
 }

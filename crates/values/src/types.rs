@@ -142,6 +142,11 @@ impl Looks {
         let (mut total, mut numbers, mut dates, mut only_dates, mut scale, mut huge) = (0, 0, 0, 0, 0, false);
         let (mut digits, mut times, mut addresses) = (Digits::default(), false, 0);
         for cell in cells {
+            // Too short for a date, an address or a float.
+            if (1..8).contains(&cell.len()) && spelling.dates.is_none() && cell.iter().all(u8::is_ascii_digit) {
+                (total, numbers) = (total + 1, numbers + 1);
+                continue;
+            }
             if cell.is_empty() || MISSING.iter().any(|word| word.as_bytes().eq_ignore_ascii_case(cell)) {
                 continue;
             }

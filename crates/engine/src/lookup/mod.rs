@@ -4,6 +4,7 @@
 
 mod build;
 mod ranges;
+mod search_tree;
 mod spilled;
 
 use std::sync::Arc;

@@ -1,4 +1,4 @@
-//! As-of and range lookups: each key's rows sorted by their low bound, and searched by bisection.
+//! As-of and range lookups: each key's rows sorted by their low bound, and searched through a tree.
 //!
 //! Bounds and points are order keys. Their first 16 bytes sit in arrays, which decides all but the rarest
 //! comparisons; the rest are read from the records.
@@ -11,10 +11,10 @@ use mapjoin_table::{Entry, Found, Hasher, Keep, Records, Table};
 use mapjoin_values::{Error, Result};
 use rayon::prelude::*;
 
+use super::search_tree::{LANES, SearchTree};
+
 /// How many highs one node of the tree of maxima covers.
 const FAN: usize = 16;
-/// Searches that run side by side, so that their cache misses overlap.
-const LANES: usize = 32;
 
 pub(super) struct Ranges {
     kind: RangeKind,
@@ -22,14 +22,14 @@ pub(super) struct Ranges {
     /// Each key, with the positions that its rows start and end at.
     keys: Table,
     lows: Vec<u128>,
-    /// The lows, as [`Window::narrow`] gives them. These are what is bisected.
-    narrow_lows: Vec<u64>,
+    /// The lows, as [`Window::narrow`] gives them. These are what is searched.
+    narrow_lows: SearchTree,
     window: Window,
     entries: Vec<Entry>,
     /// The highs, then the maximum of each [`FAN`] of those, and so on.
     highs: Vec<Vec<u128>>,
-    /// Whether an earlier range of the same key reaches into this one.
-    reached: Vec<bool>,
+    /// If ranges overlap: how far the earlier ones of the same key reach, narrowed. Zero only for a key's first.
+    reached: Vec<u64>,
     overlap: bool,
     /// Some bound is longer than its head.
     long: bool,
@@ -67,7 +67,7 @@ fn bound(records: Cell, entry: Entry, which: usize) -> Cell {
 
 impl Ranges {
     /// At most, while it is built.
-    pub const BYTES_PER_ROW: usize = 88;
+    pub const BYTES_PER_ROW: usize = 96;
 
     pub fn new(table: &Table, kind: RangeKind, duplicates: Duplicates, hasher: Hasher, threads: usize) -> Result<Self> {
         let (records, between) = (table.records().bytes(), kind == RangeKind::Between);
@@ -113,7 +113,9 @@ impl Ranges {
         }
 
         let (mut keys, mut key_count, mut start) = (Buffer::default(), 0, 0);
-        let (mut highs, mut reached) = (vec![Vec::new()], Vec::new());
+        let (lows, entries): (Vec<u128>, _) = rows.iter().map(|&(_, low, entry)| (low, entry)).unzip();
+        let (window, mut highs, mut reached, mut overlap) =
+            (Window::over(&lows), vec![Vec::new()], Vec::new(), between && long);
         for group in rows.chunk_by(|left, right| left.0 == right.0) {
             keys.push_field(Fields::new(records, group[0].0 as usize).field());
             keys.push_bytes_field(bytemuck::bytes_of(&[start, start + group.len() as u64]));
@@ -122,18 +124,19 @@ impl Ranges {
             for &(_, low, entry) in group.iter().filter(|_| between) {
                 let high = head(bound(records, entry, 1));
                 highs[0].push(high);
-                reached.push(farthest >= Some(low));
+                overlap |= farthest >= Some(low);
+                reached.push(farthest.map_or(0, |farthest| window.narrow(farthest).max(1)));
                 farthest = farthest.max(Some(high));
             }
         }
-        let overlap = reached.contains(&true) || (between && long);
+        if !overlap {
+            reached = Vec::new();
+        }
         while let Some(level) = highs.last().filter(|level| overlap && level.len() > FAN) {
             highs.push(level.chunks(FAN).filter_map(|node| node.iter().copied().max()).collect());
         }
         let keys = Table::build(Records::from_buffer(keys, key_count, 2), Keep::First, hasher, 1)?.with_shortcut();
-        let (lows, entries): (Vec<u128>, _) = rows.iter().map(|&(_, low, entry)| (low, entry)).unzip();
-        let window = Window::over(&lows);
-        let narrow_lows = lows.iter().map(|&low| window.narrow(low)).collect();
+        let narrow_lows = SearchTree::new(lows.iter().map(|&low| window.narrow(low)).collect());
         Ok(Self { kind, duplicates, keys, lows, narrow_lows, window, entries, highs, reached, overlap, long, ties })
     }
 
@@ -151,7 +154,7 @@ impl Ranges {
     }
 
     pub fn memory(&self) -> usize {
-        self.keys.memory() + 32 * self.lows.len() + 18 * self.highs[0].len()
+        self.keys.memory() + 33 * self.lows.len() + 17 * self.highs[0].len() + 8 * self.reached.len()
     }
 
     /// Turns each key's record into the last of its rows whose low is not past the point: an entry or,
@@ -170,14 +173,17 @@ impl Ranges {
                 (starts[lane], ends[lane], heads[lane]) = (span as u64 as usize, (span >> 64) as usize, head(point));
             }
             let targets = heads.map(|head| self.window.narrow(head));
-            let after = bisect(&self.narrow_lows, starts, ends, &targets);
+            let after = self.narrow_lows.search(starts, ends, &targets);
             for &after in &after {
                 prefetch(&self.entries, after.wrapping_sub(1));
                 prefetch(&self.highs[0], after.wrapping_sub(1));
+                if self.overlap {
+                    prefetch(&self.reached, after.wrapping_sub(1));
+                }
             }
             for (lane, (point, found)) in points.iter().zip(found).enumerate() {
                 let (start, mut after) = (starts[lane], after[lane]);
-                let is_close = after > start && self.narrow_lows[after - 1] == targets[lane];
+                let is_close = after > start && self.narrow_lows.item(after - 1) == targets[lane];
                 if is_close && self.lows[after - 1] > heads[lane] {
                     after = start + self.lows[start..after].partition_point(|&low| low <= heads[lane]);
                 }
@@ -213,9 +219,12 @@ impl Ranges {
         while let Some(position) = at {
             let entry = self.entries[position];
             if self.highs[0][position] >= head && !(self.long && bound(records, entry, 1).bytes() < point.bytes()) {
+                prefetch(records.bytes(), entry as usize + 32);
                 room.push(entry);
             }
-            at = self.reached[position].then(|| self.last_reaching(position, head)).flatten();
+            at = (self.reached[position] >= self.window.narrow(head).max(1))
+                .then(|| self.last_reaching(position, head))
+                .flatten();
             at =
                 at.filter(|&earlier| self.keys.keys() == 1 || earlier + 1 == position || key(earlier) == key(position));
         }
@@ -251,20 +260,4 @@ impl Ranges {
         }
         Some(node)
     }
-}
-
-/// For each lane, the position after the items of `items[start..end]` that are at most its target.
-#[inline(always)]
-fn bisect(items: &[u64], mut after: [usize; LANES], ends: [usize; LANES], targets: &[u64; LANES]) -> [usize; LANES] {
-    let mut undecided = after.iter().zip(ends).map(|(start, end)| end - start).max().unwrap_or(0);
-    while undecided > 0 {
-        let step = undecided.div_ceil(2);
-        undecided -= step;
-        for lane in 0..LANES {
-            let further = (after[lane] + step).min(ends[lane]);
-            let passed = items[further.wrapping_sub(1).min(items.len() - 1)] <= targets[lane];
-            after[lane] = std::hint::select_unpredictable(passed, further, after[lane]);
-        }
-    }
-    after
 }

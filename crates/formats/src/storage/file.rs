@@ -8,6 +8,7 @@ use mapjoin_values::{Error, Result};
 use serde::{Deserialize, Serialize};
 
 use super::spool::Spool;
+use crate::codec::Decoded;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Location {
@@ -164,6 +165,9 @@ pub struct StoredFile {
     pub part: Option<FilePart>,
     #[serde(skip)]
     held: Option<Arc<Mutex<Held>>>,
+    /// Its text as far as that was looked at, for the first reading to go on from.
+    #[serde(skip)]
+    pub(crate) begun: Option<Arc<Mutex<Option<Decoded>>>>,
 }
 
 /// Content that cannot be opened again by its name.
@@ -182,17 +186,17 @@ impl fmt::Debug for StoredFile {
 
 impl StoredFile {
     pub(super) fn regular(location: Location, size: u64) -> Self {
-        Self { location, size: Some(size), partitions: Vec::new(), part: None, held: None }
+        Self { location, size: Some(size), partitions: Vec::new(), part: None, held: None, begun: None }
     }
 
     /// Stands for rows that are in no file.
     pub(crate) fn named(location: Location) -> Self {
-        Self { location, size: None, partitions: Vec::new(), part: None, held: None }
+        Self { location, size: None, partitions: Vec::new(), part: None, held: None, begun: None }
     }
 
     pub(super) fn pipe(location: Location, pipe: impl Read + Send + 'static) -> Self {
         let held = Some(Arc::new(Mutex::new(Held::Pipe(Vec::new(), Box::new(pipe)))));
-        Self { location, size: None, partitions: Vec::new(), part: None, held }
+        Self { location, size: None, partitions: Vec::new(), part: None, held, begun: None }
     }
 
     pub fn with_part(&self, part: FilePart) -> Self {

@@ -1,5 +1,6 @@
 //! Works out a text file's delimiter and header from its leading rows and the names that the command uses.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -36,23 +37,23 @@ pub struct TextFormat {
     pub(crate) titles: usize,
 }
 
-struct SampleRow {
+struct SampleRow<'t> {
     bytes: Range<usize>,
     next: usize,
     /// None if its quotes are malformed.
-    cells: Vec<String>,
+    cells: Vec<Cow<'t, str>>,
 }
 
-impl SampleRow {
+impl SampleRow<'_> {
     fn filled(&self) -> usize {
         self.cells.iter().filter(|cell| !cell.trim().is_empty()).count()
     }
 }
 
 /// The leading rows as one delimiter would have them.
-struct Trial {
+struct Trial<'t> {
     dialect: Dialect,
-    rows: Vec<SampleRow>,
+    rows: Vec<SampleRow<'t>>,
     cut_short: bool,
     /// The row that holds the most of the names, and how many.
     named: Option<(usize, usize)>,
@@ -67,8 +68,8 @@ fn usual_width(rows: &[SampleRow]) -> (usize, usize) {
     counts.into_iter().max_by_key(|&(_, rank)| rank).map_or((1, 0), |(width, (count, _))| (width, count))
 }
 
-impl Trial {
-    fn new(dialect: Dialect, text: &[u8], start: usize, ended: bool, need: &Need) -> Self {
+impl<'t> Trial<'t> {
+    fn new(dialect: Dialect, text: &'t [u8], start: usize, ended: bool, need: &Need) -> Self {
         let (mut rows, mut ends, mut at, mut cut_short) = (Vec::new(), Vec::new(), start, false);
         let mut scratch = Bump::new();
         while at < text.len() && rows.len() < SAMPLE_ROWS && !cut_short {
@@ -85,12 +86,12 @@ impl Trial {
                         // The start of a long cell says all that we ask of it.
                         let raw = &text[cell_start..(end as usize).min(cell_start + (64 << 10))];
                         cell_start = end as usize + dialect.syntax.delimiter.len();
+                        if !raw.starts_with(b"\"") || dialect.syntax.quoting == Quoting::Off {
+                            return String::from_utf8_lossy(raw);
+                        }
                         scratch.reset();
                         let raw = Cell::copied(raw, &scratch);
-                        unquote(raw, &scratch)
-                            .filter(|_| dialect.syntax.quoting != Quoting::Off)
-                            .unwrap_or(raw)
-                            .to_string()
+                        unquote(raw, &scratch).unwrap_or(raw).to_string().into()
                     });
                     let cells = cells.collect();
                     rows.push(SampleRow { bytes: at..ends[ends.len() - 1] as usize, next, cells });
@@ -104,13 +105,19 @@ impl Trial {
     }
 
     fn find_header(&self, need: &Need) -> Option<(usize, usize)> {
-        let loose = |names: &[String]| names.iter().map(|name| loosely(name)).collect::<HashSet<_>>();
+        let loose = |names: &[String]| names.iter().map(|name| loosely(name).into_owned()).collect::<HashSet<_>>();
         let (names, mut at_top) = (loose(&need.names), loose(&need.guesses));
         at_top.extend(names.iter().cloned());
         let top = self.rows.iter().position(|row| row.filled() > 0)?;
         let rank = |(position, row): (usize, &SampleRow)| {
             let wanted = if position == top { &at_top } else { &names };
-            let held = if wanted.is_empty() { 0 } else { loose(&row.cells).intersection(wanted).count() };
+            let held: HashSet<_> = row
+                .cells
+                .iter()
+                .filter(|_| !wanted.is_empty())
+                .filter_map(|cell| wanted.get(&*loosely(cell)))
+                .collect();
+            let held = held.len();
             let below = &self.rows[position + 1..];
             let fits = || below.is_empty() || usual_width(below).0 == row.cells.len();
             // A title that happens to be one of the names stands alone in its row.
@@ -185,8 +192,9 @@ pub(crate) fn sniff(head: &mut Head, options: &Options, need: &Need, is_csv: boo
     };
     let unnamed = Need::default();
     let names = if options.header == Some(false) { &unnamed } else { need };
-    let (text, mut trials) = loop {
-        let text = head.lines(lead.line_end);
+    let mut text;
+    let mut trials = loop {
+        text = head.lines(lead.line_end);
         let trial = |delimiter: &&str| Trial::new(dialect(delimiter), &text, lead.start, head.ended, names);
         let present = |delimiter: &&&str| {
             *delimiter == &candidates[0] || memchr::memmem::find(&text, delimiter.as_bytes()).is_some()
@@ -196,7 +204,7 @@ pub(crate) fn sniff(head: &mut Head, options: &Options, need: &Need, is_csv: boo
             trial.rows.len() < if head.bytes.len() < LONGEST_SAMPLE { 3 } else { usize::from(!trial.cut_short) }
         };
         if !(trials.iter().any(wants_more) && head.grow()?) {
-            break (text, trials);
+            break trials;
         }
     };
     if let Some(columns) = options.columns.as_ref().filter(|_| given.is_none()) {
@@ -222,12 +230,12 @@ pub(crate) fn sniff(head: &mut Head, options: &Options, need: &Need, is_csv: boo
     limits::check_columns(width)?;
     let looks = |column: usize| {
         let cells = data.iter().filter(|row| row.cells.len() == width).map(|row| &row.cells[column]);
-        let cells = cells.filter(|&cell| cell != "\\N" && Some(cell) != options.null.as_ref());
-        Looks::of(cells.map(String::as_bytes), &options.spelling)
+        let cells = cells.filter(|&cell| cell != "\\N" && Some(&**cell) != options.null.as_deref());
+        Looks::of(cells.map(|cell| cell.as_bytes()), &options.spelling)
     };
     let format = TextFormat {
         width,
-        header: header.map(|(row, _)| row.cells.clone()),
+        header: header.map(|(row, _)| row.cells.iter().map(Cow::to_string).collect()),
         preamble: text[..header.map_or(lead.start, |(row, _)| row.next).min(text.len())].into(),
         header_bytes: header.map_or(0..0, |(row, _)| row.bytes.clone()),
         titles: header.map_or(0, |(_, position)| trial.rows[..position].iter().filter(|row| row.filled() > 0).count()),
@@ -241,7 +249,7 @@ fn header_row(trial: &Trial, options: &Options, need: &Need) -> Result<Option<us
     if let Some((position, _)) = trial.named {
         return Ok(Some(position));
     }
-    let is_value = |cell: &String| {
+    let is_value = |cell: &Cow<str>| {
         let cell = cell.as_bytes();
         Digits::default().read(cell, None)
             || is_misspelt(cell)
