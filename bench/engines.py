@@ -8,6 +8,7 @@ import json
 import sys
 import time
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -94,10 +95,15 @@ def polars_job(work: Workload) -> Job:
     return run
 
 
-def clickhouse_job(work: Workload) -> Job:
+@cache
+def clickhouse() -> Any:
     from chdb import session
 
-    db = session.Session()
+    return session.Session()
+
+
+def clickhouse_job(work: Workload) -> Job:
+    db = clickhouse()
     types = {"int": "Int64", "date": "Date", "text": "String"}
     reads = {",": "CSV", "\t": "TSV", " ": "CSV"}
     writes = {",": "CSV", "\t": "TSV", " ": "CustomSeparated"}
@@ -109,8 +115,8 @@ def clickhouse_job(work: Workload) -> Job:
     for table in work.tables:
         form = others.get(Path(table.file).suffix, reads[table.delimiter] + "WithNames" * table.header)
         columns = ", ".join(f"{name} {types[kind]}" for name, kind in schema(table).items())
-        db.query(f"""CREATE VIEW {table.name} AS SELECT * FROM
-            file('{table.file}', {form}, '{columns}')""")
+        db.query(f"""CREATE OR REPLACE VIEW {table.name} AS SELECT * FROM
+            file('{Path(table.path).resolve()}', {form}, '{columns}')""")
     query = work.clickhouse or work.sql
     form = others.get(Path(work.output).suffix, writes[work.delimiter] + "WithNames" * work.header)
     return lambda: db.query(f"{query} INTO OUTFILE '{work.output}' FORMAT {form}")

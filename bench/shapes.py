@@ -21,6 +21,7 @@ class Table:
     options: str = ""
     after: str = ""
     stored: str = ""
+    peers_read_stored: bool = True
     encoding: str = ""
 
     @property
@@ -29,12 +30,13 @@ class Table:
 
     @property
     def path(self) -> str:
-        return self.stored or self.file
+        """What the peers read."""
+        return self.stored if self.stored and self.peers_read_stored else self.file
 
     @property
     def spec(self) -> str:
         """As mapjoin is told it."""
-        return self.path + (f"::encoding={self.encoding}" if self.encoding else "")
+        return (self.stored or self.file) + (f"::encoding={self.encoding}" if self.encoding else "")
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,11 @@
 #!/usr/bin/env python3
-"""Times each feature through the command, SQL and Python, beside DuckDB, Polars and tsv-join, and prints a table.
+"""Times each feature through the command, SQL and Python, beside its peers, and prints a table.
 
-    pip install . duckdb polars
+    pip install . duckdb polars chdb pyarrow    # tsv-join and xan run too when on PATH
     sweep.py --mapjoin target/release/mapjoin --rows 1000 1000000 30000000 [CASE ...]
 
 A command is timed with its process start; the embedded peers and the Python module without it.
-Up to a million rows the answers are compared. Above that, there is one run, with the peer that was fastest before.
+Up to a million rows the answers are compared. Above that, only the peer that was fastest before runs.
 """
 
 import argparse
@@ -88,7 +88,8 @@ def main() -> None:
                     process(["mapjoin", "index", "dense_b.tsv", "--on", "k", "-o", "dense_b.mjx"])()
                 os.sync()
                 is_long = rows > CHECKED_ROWS
-                seconds = measure(work, 1 if is_long else options.runs, fastest.get(name) if is_long else None)
+                runs = options.runs if is_long else 2 * options.runs + 1
+                seconds = measure(work, runs, fastest.get(name) if is_long else None)
                 peer = fastest[name] = min(seconds.keys() - INTERFACES, key=seconds.__getitem__)
                 leads = [f"{seconds[peer] / seconds[way]:.1f}x" if way in seconds else "" for way in INTERFACES]
                 print(f"| {name} | {rows:,} | {peer} | {seconds[peer]:.4f} | {' | '.join(leads)} |", flush=True)

@@ -1,7 +1,9 @@
 """The sweep's jobs, for a stream of a given length. A lookup has a thirtieth as many rows, and at least 100."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from retention import retention
@@ -9,7 +11,7 @@ from shapes import Table, Workload
 from workloads import DEPARTMENTS, WORDS
 
 CELLS = f"{WORDS}[1 + pick(i, 2, 11)] AS item, DATE '2024-01-01' + pick(i, 3, 731)::INT AS day, pick(i, 4, 9999) AS n"
-ENGINES = ("duckdb", "polars")
+PACKER = f"{sys.executable} {Path(__file__).resolve().with_name('hadoop_codecs.py')}"
 
 
 def tsv(name: str, rows: int, select: str, **more: Any) -> Table:
@@ -18,6 +20,10 @@ def tsv(name: str, rows: int, select: str, **more: Any) -> Table:
 
 def join(stream: Table, lookup: Table, kind: str = "inner", on: str = "k", flags: Sequence[str] = ()) -> Workload:
     s, b, keys = stream.name, lookup.name, on.split(",")
+    shell = {
+        "tsv-join": f"tsv-join -H -f {lookup.path} -k {on} -a name {stream.path}",
+        "xan": f"xan join --drop-key right {on} {stream.path} {on} {lookup.path} -o out.tsv && mv out.tsv out",
+    }
     is_plain = stream.path.endswith(".tsv") and "*" not in stream.path and kind == "inner" and not flags
     return Workload(
         [stream, lookup],
@@ -27,8 +33,7 @@ def join(stream: Table, lookup: Table, kind: str = "inner", on: str = "k", flags
         + (".select('k', pl.exclude('k'))" * (kind == "right")),
         stream.delimiter,
         True,
-        {"tsv-join": f"tsv-join -H -f {lookup.path} -k {on} -a name {stream.path}"} if is_plain else {},
-        engines=ENGINES,
+        shell if is_plain else {},
     )
 
 
@@ -42,7 +47,7 @@ def folded(stream: Table, lookup: Table, flag: str, sql: str, polars: str) -> Wo
 
 
 def query(table: Table, sql: str, polars: str, is_sorted: bool = False) -> Workload:
-    return Workload([table], [], sql, polars, "\t", True, is_sorted=is_sorted, engines=ENGINES)
+    return Workload([table], [], sql, polars, "\t", True, is_sorted=is_sorted)
 
 
 def cases(rows: int) -> dict[str, Workload]:
@@ -70,10 +75,19 @@ def cases(rows: int) -> dict[str, Workload]:
     log = f"""DATE '2024-01-01' + pick(i, 1, 731)::INT AS day, {DEPARTMENTS}[1 + pick(i, 2, 6)] AS department,
         skewed(i, 3, {max(100, rows // 10)}) AS customer"""
     plain = join(base, small)
+
+    def hadoop(codec: str, *engines: str) -> Workload:
+        file = f"dense_{codec}.tsv"
+        packed = replace(base, file=file, after=f"{PACKER} {file}.{codec}", stored=f"{file}.{codec}")
+        return replace(join(replace(packed, peers_read_stored=codec != "lz4"), small), engines=engines)
+
     return {
         "2 columns": join(tsv("narrow", rows, f"{drawn} AS k, pick(i, 2, 999) AS n"), small),
         "200 columns, key first": join(wide, small),
-        "200 columns, key last": join(tsv("wide_last", wide.rows, f"{many}, {drawn} AS k"), small),
+        "200 columns, key last": replace(
+            join(tsv("wide_last", wide.rows, f"{many}, {drawn} AS k"), small),
+            clickhouse="SELECT s.*, name FROM wide_last s JOIN dense_b b ON s.k = b.k",
+        ),
         "3 of 200 columns": replace(
             join(wide, small, flags=["--select", "v7,v150,name"]),
             sql="SELECT v7, v150, name FROM wide JOIN dense_b USING (k)",
@@ -121,6 +135,10 @@ def cases(rows: int) -> dict[str, Workload]:
             engines=(),
             shell={"tsv-join": f"bzip2 -dc {bzip2.path} | tsv-join -H -f dense_b.tsv -k k -a name"},
         ),
+        "Hadoop's deflate": hadoop("deflate", "polars", "clickhouse"),
+        "Hadoop's Snappy": hadoop("snappy", "clickhouse"),
+        # No peer reads it, so they get the plain text.
+        "Hadoop's LZ4": hadoop("lz4", "duckdb", "polars"),
         "Parquet": replace(join(saved(base, "p.parquet"), saved(small, "p.parquet")), output="out.parquet"),
         "index": replace(plain, mapjoin=["join", "dense.tsv", "--inner", "dense_b.mjx", "--on", "k"]),
         "few groups": query(
