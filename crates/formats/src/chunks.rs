@@ -6,6 +6,7 @@
 use std::io::{self, Cursor, Read};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use mapjoin_scan::Buffer;
 use mapjoin_values::{Error, Result};
@@ -16,11 +17,14 @@ use crate::limits::{ROW_BYTES, row_too_long};
 use crate::reading::Reading;
 use crate::storage::{Location, Object, Spool, StoredFile, remote};
 use crate::text::Head;
-use crate::turns::spin;
+use crate::turns::{spin, spin_for};
 
 /// How much of a later file is decompressed ahead into memory, and then into a temporary file.
 const AHEAD_IN_MEMORY: usize = 1 << 20;
 const AHEAD_ON_DISK: u64 = 512 << 20;
+/// Longer than decoding a chunk usually takes. The next worker in line waits this long awake, since a thread that is
+/// woken tends to be put on its waker's core.
+const DECODING: Duration = Duration::from_millis(1);
 
 /// What the start of one file says about the rest.
 pub(crate) trait Layout: Send + Sync {
@@ -55,6 +59,7 @@ pub(crate) struct Chunker<'a, L> {
     slots: Vec<Mutex<Slot<'a, L>>>,
     current: AtomicUsize,
     next_chunk: Mutex<u64>,
+    line: Mutex<()>,
 }
 
 enum Slot<'a, L> {
@@ -84,7 +89,16 @@ impl<'a, L: Layout> Chunker<'a, L> {
         examine: Examine<'a, L>,
     ) -> Self {
         let slots = files.iter().map(|_| Mutex::new(Slot::Unopened)).collect();
-        Self { files, encoding, examine, reading, slots, current: 0.into(), next_chunk: reading.first_chunk.into() }
+        Self {
+            files,
+            encoding,
+            examine,
+            reading,
+            slots,
+            current: 0.into(),
+            line: Mutex::default(),
+            next_chunk: reading.first_chunk.into(),
+        }
     }
 
     /// Reads the next chunk into `buffer`, which then ends with a line end or holds no line.
@@ -94,7 +108,11 @@ impl<'a, L: Layout> Chunker<'a, L> {
             match self.next_chunk.try_lock() {
                 Ok(guard) => break guard,
                 Err(_) if self.read_ahead() => {}
-                Err(_) => break spin(|| self.next_chunk.try_lock().ok()).or_else(|| self.next_chunk.lock().ok())?,
+                Err(_) => {
+                    let _next_in_line = spin(|| self.line.try_lock().ok()).or_else(|| self.line.lock().ok())?;
+                    break spin_for(DECODING, || self.next_chunk.try_lock().ok())
+                        .or_else(|| self.next_chunk.lock().ok())?;
+                }
             }
         };
         let (number, index) = (*next_chunk, self.current.load(Ordering::Relaxed));

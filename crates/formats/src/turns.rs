@@ -12,13 +12,17 @@ use mapjoin_values::{Error, ErrorKind, Result};
 const SPIN: Duration = Duration::from_micros(150);
 
 /// Spins until `ready` gives a value or the wait is no longer short.
-pub fn spin<T>(mut ready: impl FnMut() -> Option<T>) -> Option<T> {
+pub fn spin<T>(ready: impl FnMut() -> Option<T>) -> Option<T> {
+    spin_for(SPIN, ready)
+}
+
+pub(crate) fn spin_for<T>(longest: Duration, mut ready: impl FnMut() -> Option<T>) -> Option<T> {
     let mut started = None;
     loop {
         if let Some(value) = ready() {
             return Some(value);
         }
-        if started.get_or_insert_with(Instant::now).elapsed() > SPIN {
+        if started.get_or_insert_with(Instant::now).elapsed() > longest {
             return None;
         }
         std::thread::yield_now();

@@ -14,12 +14,12 @@ use crate::cell::{Cell, PAD};
 const LONGEST_PREFIX: usize = 10;
 
 impl Buffer {
-    #[inline]
+    #[inline(always)]
     pub fn push_field(&mut self, cell: Cell) {
         self.push_fields(&[cell]);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_fields(&mut self, cells: &[Cell]) {
         let mut out = Cursor::new(self);
         cells.iter().for_each(|&cell| out.field(cell));

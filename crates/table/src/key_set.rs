@@ -161,13 +161,16 @@ impl KeySet {
     #[inline(always)]
     fn settle<S: Simd>(&mut self, simd: S, keys: &[Cell], hashes: &[u64], members: &mut [Member]) {
         let (buckets, entries, key_offset) = (&self.buckets[..], self.entries.cell(), self.blank.len());
+        let is_cached = entries.len() < 64 << 10;
         for ((&hash, member), key) in hashes.iter().zip(&mut *members).zip(keys) {
             let bucket = &buckets[tag(hash) as usize & (buckets.len() - 1)];
             let slot = bucket.tagged(simd, tag(hash)).trailing_zeros() as usize;
             member.start = std::hint::select_unpredictable(slot < 8, bucket.starts[slot % 8], 0);
-            let start = ALIGNMENT * member.start as usize;
-            prefetch(entries.bytes(), start);
-            prefetch(entries.bytes(), start + key_offset + key.len().max(31));
+            if !is_cached {
+                let start = ALIGNMENT * member.start as usize;
+                prefetch(entries.bytes(), start);
+                prefetch(entries.bytes(), start + key_offset + key.len().max(31));
+            }
         }
         let mut missed = 0u64;
         for (at, (&key, member)) in keys.iter().zip(&mut *members).enumerate() {

@@ -1,11 +1,12 @@
 //! The values of a `DISTINCT` aggregate.
 //!
-//! An entry is its group's number in one worker's table, then the value. A piece spells out a group's key the first
-//! time that it uses its number, so it stands on its own.
+//! An entry is its group's number in one worker's table, then the value. Before a piece first uses a number, it
+//! has a NULL and that group's key, so it stands on its own.
 
+use fearless_simd::{Level, dispatch};
 use mapjoin_plan::{Aggregate, AggregateFunction};
 use mapjoin_scan::{Buffer, Bump, Cell, Fields, concatenated};
-use mapjoin_table::{KeySet, Member, spread};
+use mapjoin_table::{Hasher, KeySet, Member, spread};
 use mapjoin_values::{Cast, Result, Type, Value};
 
 use super::state::Input;
@@ -84,14 +85,18 @@ impl<'p, 'r> DistinctValues<'p, 'r> {
         let key_of = |group: usize| table.keys.key(table.keys.member(group));
         self.groups
             .extend((self.groups.len()..table.len()).map(|group| (group_hash(key_of(group), self.by_value, run), 0)));
-        for &entry in entries {
+        let hasher = run.hasher;
+        dispatch!(Level::new(), _ => for &entry in entries {
             let (group, value) = split(entry);
             let (hash, told) = &mut self.groups[group as usize];
-            let partition = spread(pair_hash(*hash, value, run), PARTITIONS);
-            let key = if *told & 1 << partition == 0 { key_of(group as usize) } else { Cell::null() };
-            self.scatter.record(partition).push_fields(&[key, entry]);
-            *told |= 1 << partition;
-        }
+            let partition = spread(pair_hash(*hash, value, hasher), PARTITIONS);
+            let out = self.scatter.record(partition);
+            if *told & 1 << partition == 0 {
+                out.push_fields(&[Cell::null(), key_of(group as usize)]);
+                *told |= 1 << partition;
+            }
+            out.push_field(entry);
+        });
         self.written += entries.len();
         // The longer the stream, the larger a filter is worth its cost.
         let (rows, keys) = (self.filtered, self.filter.len());
@@ -119,9 +124,9 @@ impl<'p, 'r> DistinctValues<'p, 'r> {
     }
 }
 
-#[inline]
-fn pair_hash(group: u64, value: Cell, run: &Run) -> u64 {
-    group.rotate_left(32) ^ run.hasher.hash(value)
+#[inline(always)]
+fn pair_hash(group: u64, value: Cell, hasher: Hasher) -> u64 {
+    group.rotate_left(32) ^ hasher.hash(value)
 }
 
 /// Aggregates each distinct value once, and adds the outcome to the groups' partial records.
@@ -141,13 +146,17 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
             let (mut reader, mut groups, mut values) =
                 (Fields::new(bytes.cell(), 0), Vec::with_capacity(piece.records), Vec::with_capacity(piece.records));
             for _ in 0..piece.records {
-                let (key, (number, value)) = (reader.field(), split(reader.field()));
-                if !key.is_null() {
+                let mut entry = reader.field();
+                if entry.is_null() {
+                    let key = reader.field();
+                    entry = reader.field();
+                    let (number, _) = split(entry);
                     known.resize(known.len().max(number as usize + 1), (Member::default(), 0));
                     known[number as usize] = (table.intern(&[key], u64::MAX)[0], group_hash(key, by_value, run));
                 }
+                let (number, value) = split(entry);
                 let (group, hash) = known[number as usize];
-                if round.takes(|| pair_hash(hash, value, run)) {
+                if round.takes(|| pair_hash(hash, value, run.hasher)) {
                     groups.push(group);
                     values.push(value);
                 }

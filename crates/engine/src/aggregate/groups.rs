@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use arrow_array::Int64Array;
 use mapjoin_formats::{Block, Numbered, Source, Unit};
-use mapjoin_scan::{Buffer, Bump, Cell, Fields};
+use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_table::Member;
 use mapjoin_values::{Result, Value};
 use rayon::prelude::*;
@@ -126,7 +126,7 @@ impl Block for Loaded<'_, '_> {
             }
             None | Some(0) => {
                 let part = |(_, table, group): (u64, usize, Member)| {
-                    Fields::new(tables[table].keys.key(group), 0).after(column).field()
+                    self.groups.partials.key_part(tables[table].keys.key(group), column)
                 };
                 Ok(Value::Text(scratch.alloc_slice_fill_iter(members.map(part))))
             }

@@ -17,7 +17,7 @@ mod table;
 use distinct::DistinctValues;
 pub(crate) use groups::Groups;
 use mapjoin_plan::{Aggregate, Exchange};
-use mapjoin_scan::Cell;
+use mapjoin_scan::{Bump, Cell, Fields};
 use mapjoin_values::Result;
 use rayon::prelude::*;
 use shared::SharedGroups;
@@ -32,6 +32,8 @@ use crate::sink::{Sink, SinkWorker};
 use crate::store::{Partitions, Store};
 
 pub(crate) const PARTITIONS: usize = 64;
+/// It is not UTF-8, as every cell is.
+const NULL_KEY: &[u8] = b"\xff";
 
 /// What the workers have written out.
 pub(crate) struct Partials<'r> {
@@ -84,7 +86,7 @@ impl<'r> Partials<'r> {
     pub fn finish(mut self) -> Result<Groups<'r>> {
         self.fold()?;
         // A set with no keys has its one row even if there was no input.
-        let (mut table, scratch) = (GroupTable::new(self.run.hasher, self.aggregates), mapjoin_scan::Bump::new());
+        let (mut table, scratch) = (GroupTable::new(self.run.hasher, self.aggregates), Bump::new());
         for set in (0..self.sets.len()).filter(|&set| !self.sets[set].contains(&true)) {
             table.intern(self.keys(set, &vec![&[][..]; self.sets[set].len()], 1, &scratch), u64::MAX);
         }
@@ -98,14 +100,28 @@ impl<'r> Partials<'r> {
         Ok(Groups::stored(self))
     }
 
-    /// A group's key is a record of its parts, with NULL for those not in its set, and then of the set's number.
-    fn keys<'a>(
-        &self,
-        set: usize,
-        parts: &[&'a [Cell<'a>]],
-        rows: usize,
-        scratch: &'a mapjoin_scan::Bump,
-    ) -> &'a [Cell<'a>] {
+    /// Whether a key is just its one part, or [`NULL_KEY`].
+    fn has_bare_keys(&self) -> bool {
+        self.sets == [[true]]
+    }
+
+    #[inline]
+    fn key_part<'a>(&self, key: Cell<'a>, part: usize) -> Cell<'a> {
+        if self.has_bare_keys() {
+            key.null_if(key.bytes() == NULL_KEY)
+        } else {
+            Fields::new(key, 0).after(part).field()
+        }
+    }
+
+    /// Otherwise a key is a record of its parts, with NULL for those not in its set, and then of the set's number.
+    fn keys<'a>(&self, set: usize, parts: &[&'a [Cell<'a>]], rows: usize, scratch: &'a Bump) -> &'a [Cell<'a>] {
+        if self.has_bare_keys() {
+            let null = Cell::copied(NULL_KEY, scratch);
+            let has_null = parts[0].iter().fold(false, |found, cell| found | cell.is_null());
+            let bare = |&cell: &Cell<'a>| if cell.is_null() { null } else { cell };
+            return if has_null { scratch.alloc_slice_fill_iter(parts[0].iter().map(bare)) } else { parts[0] };
+        }
         let repeat = |cell| &*scratch.alloc_slice_fill_copy(rows, cell);
         let mut parts: Vec<&[Cell]> = parts
             .iter()

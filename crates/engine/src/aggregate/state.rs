@@ -1,5 +1,7 @@
 //! What one aggregate holds for each group. Merging states gives the same result in any order.
 
+use std::mem::offset_of;
+
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Decimal128Type, Float64Type, Int64Type};
 use arrow_array::{ArrayRef, Float64Array, Int64Array};
@@ -183,9 +185,11 @@ impl State {
         let (offset, ours) = (self.offset, self.scale);
         for (units, group) in addends {
             let units = if scale == ours { units } else { widened(units, scale, ours)? };
-            let add =
-                |sum: &mut ExactSum| sum.units.checked_add(units).map(|units| *sum = ExactSum { units, exists: 1 });
-            groups.update(group, offset, add).ok_or_else(overflow)?;
+            // Field by field, since the compiler takes a packed struct apart byte by byte.
+            groups.update(group, offset + offset_of!(ExactSum, exists), |exists: &mut u8| *exists = 1);
+            groups
+                .update(group, offset, |sum: &mut i128| sum.checked_add(units).map(|total| *sum = total))
+                .ok_or_else(overflow)?;
         }
         Ok(())
     }
