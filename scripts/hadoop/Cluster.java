@@ -22,6 +22,10 @@ public class Cluster {
         }
         settings.set("yarn.app.mapreduce.am.staging-dir", "/tmp/staging");
         settings.set("yarn.nodemanager.disk-health-checker.enable", "false");
+        // Containers inherit no environment, and an S3 client with no keys would ask the cloud's metadata address.
+        settings.set(
+            "yarn.nodemanager.admin-env",
+            "AWS_ACCESS_KEY_ID=dummy-key,AWS_SECRET_ACCESS_KEY=dummy-secret,AWS_METADATA_ENDPOINT=http://127.0.0.1:1");
         // Room for the application master and one task a core.
         int tasks = Runtime.getRuntime().availableProcessors();
         settings.setInt("yarn.minicluster.yarn.nodemanager.resource.memory-mb", 2048 + 1024 * tasks);
@@ -35,7 +39,10 @@ public class Cluster {
 
         Path draft = Files.createDirectories(folder.resolve("conf")).resolve("draft");
         try (OutputStream out = Files.newOutputStream(draft)) {
-            yarn.getConfig().writeXml(out);
+            Configuration published = new Configuration(yarn.getConfig());
+            // It names a class of Hadoop's tests, which Spark does not have.
+            published.unset("net.topology.node.switch.mapping.impl");
+            published.writeXml(out);
         }
         for (String name : new String[] {"mapred-site.xml", "yarn-site.xml"}) {
             Files.copy(draft, draft.resolveSibling(name));

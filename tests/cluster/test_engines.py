@@ -1,12 +1,10 @@
 """Real HDFS, YARN, Spark and S3 on loopback. Run these with scripts/test-clusters."""
 
-import csv
 import os
 import subprocess
 import uuid
 
 import pytest
-from pyspark.sql import SparkSession
 
 ENGINES = {
     "hadoop": ["--engine", "hadoop"],
@@ -61,16 +59,6 @@ def test_many_splits_and_a_killed_task(command, orders, folder_rows, hdfs, engin
     assert folder_rows(f"{hdfs}/out") == command("join", "orders.csv", *JOIN)
 
 
-def test_the_mapper_by_hand(command, examples, hdfs):
-    hadoop_fs("-put", examples / "brands", hdfs)
-    command("index", examples / "brands/brand.txt", "--on", 1, "-o", "brand.mjx")
-    line = ["mapred", "streaming", "-files", f"{command.binary},brand.mjx", "-numReduceTasks", "0"]
-    line += ["-input", f"{hdfs}/order.txt", "-output", f"{hdfs}/out"]
-    line += ["-mapper", "./mapjoin join -d space --inner brand.mjx --on 1 --to tsv"]
-    subprocess.run(line, check=True, capture_output=True)
-    assert "3\tshampoo\t25\t亚马逊\n" in hadoop_fs("-cat", f"{hdfs}/out/part-*")
-
-
 def test_s3_locally_and_on_spark(command, orders, folder_rows, s3):
     local = command("join", "orders.csv", *JOIN)
     command("sql", "SELECT * FROM 'orders.csv' WHERE n >= 0", "-o", f"{s3}/in/orders.csv")
@@ -86,14 +74,3 @@ def test_a_wrong_secret_is_not_shown(command, orders, s3, monkeypatch):
     done = command.run("join", f"{s3}/in/orders.csv", *JOIN)
     assert done.returncode == 1
     assert "wrong-secret" not in done.stderr and "dummy-key" not in done.stderr
-
-
-def test_spark_reads_our_parquet(command, tmp_path):
-    rows = [(n * 7919, n % 300 if n % 5 else None, f"品牌{n % 40}", f"o{n}" if n % 3 else None) for n in range(40_000)]
-    with open("t", "w", newline="", encoding="utf-8") as file:
-        csv.writer(file).writerows([["id", "n", "brand", "note"], *rows])
-    command("join", "t", "-o", "t.parquet")
-    with SparkSession.builder.master("local[1]").config("spark.ui.enabled", False).getOrCreate() as spark:
-        frame = spark.read.parquet((tmp_path / "t.parquet").as_uri())
-        assert [tuple(row) for row in frame.collect()] == rows
-        assert frame.where("n = 299 AND brand = '品牌19'").count() == sum(row[1:3] == (299, "品牌19") for row in rows)

@@ -1,5 +1,11 @@
 import re
 import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+TRANSLATIONS = Path(__file__).resolve().parents[2] / "docs/translations.md"
 
 
 def test_the_python_page_runs(command, examples, tmp_path):
@@ -8,3 +14,16 @@ def test_the_python_page_runs(command, examples, tmp_path):
     names = {}
     exec("".join(block for block in blocks if "pyspark" not in block), names)  # noqa: S102
     assert names["totals"].to_dicts()[0] == {"name": "亚马逊", "spent": 216}
+
+
+@pytest.mark.parametrize(("theirs", "ours"), re.findall(r"\| `(.+)` \| `mapjoin (.+)` \|", TRANSLATIONS.read_text()))
+def test_a_translation_gives_the_same_rows(command, theirs, ours):
+    if not shutil.which(theirs.split()[0]):
+        pytest.skip("that tool is not installed")
+    tables = {"big": "id,item\nb,pen\nA,desk\nz,lamp\na,007\nb,ink\n", "small": "id,name\na,京东\nb,淘宝\nc,亚马逊\n"}
+    for name, text in tables.items():
+        text += "a,当当\n" if name == "small" and ("last" in ours or "csv" in ours) else ""
+        Path(f"{name}.csv").write_text(text, encoding="utf-8")
+        Path(f"{name}.tsv").write_text(text.replace(",", "\t"), encoding="utf-8")
+    expected = subprocess.run(theirs, shell=True, capture_output=True, text=True, check=True).stdout
+    assert sorted(command(*ours.split()).splitlines()) == sorted(expected.splitlines())

@@ -137,6 +137,8 @@ fn a_sheet_reads_as_it_shows() {
         .prints("123456789012345,00007,4.50,0.3,2016-01-05,2016-01-05 12:00:00,012-345\n");
     folder.run("join b.xlsx::sheet=2017").fails(2, &["\"2016\""]);
     folder.run("join b.xlsx").prints("cover\n").says(&["::sheet="]);
+    folder.run("join b.xlsx --select zip").fails(2, &["no column \"zip\"", "::sheet="]);
+    folder.sql("SELECT zip FROM 'b.xlsx'").fails(2, &["::sheet="]);
 }
 
 #[test]

@@ -106,3 +106,29 @@ fn a_refusal_points_at_its_place() {
     let expected = "error: query, line 2, column 9: the function median is not supported\n      '京东', median(1)\n              ^\n";
     assert!(Folder::with(&[]).sql("SELECT\n  '京东', median(1)").fails(2, &[]).err.starts_with(expected));
 }
+
+#[test]
+fn addresses_compare_by_value_however_they_are_written() {
+    let folder = Folder::with(&[
+        ("hits", "ip\n9.0.0.1\n10.0.0.7\n100.0.0.1\n"),
+        ("dotted", "low,high\n9.0.0.0,10.0.0.255\n"),
+        ("whole", "low,high\n150994944,167772415\n"),
+    ]);
+    for query in [
+        "SELECT ip FROM hits JOIN dotted ON ip BETWEEN low AND high",
+        "SELECT ip FROM hits JOIN whole ON ip BETWEEN low AND high",
+        "SELECT ip FROM hits JOIN 'whole::types=low:int,high:int' ON ip >= low AND ip < high",
+        "SELECT ip FROM hits WHERE ip BETWEEN '9.0.0.0' AND '10.0.0.255'",
+        "SELECT ip FROM hits WHERE ip < 167772415",
+    ] {
+        folder.sql(query).prints("9.0.0.1\n10.0.0.7\n");
+    }
+}
+
+#[test]
+fn an_ambiguous_date_comes_with_the_patterns_that_would_read_it() {
+    let folder = Folder::with(&[("a", "d\n08.09.2025\n"), ("b", "d\n8/9/25 10:30\n")]);
+    folder.sql("SELECT year(d) FROM a").fails(1, &["::dates=%d.%m.%Y or ::dates=%m.%d.%Y"]);
+    folder.sql("SELECT year(d) FROM b").fails(1, &["::dates=%d/%m/%y or ::dates=%m/%d/%y"]);
+    folder.sql("SELECT year(d), month(d) FROM 'b::dates=%d/%m/%y'").prints("2025,9\n");
+}

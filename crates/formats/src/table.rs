@@ -376,7 +376,8 @@ impl Table {
             Format::Blank => return "empty".into(),
             Format::Text(format) => {
                 let kind = match format.width {
-                    _ if self.is_workbook => "a sheet".into(),
+                    _ if self.is_workbook && self.notes.is_empty() => "a sheet".into(),
+                    _ if self.is_workbook => "the first of its sheets (::sheet=NAME picks another)".into(),
                     1 => "lines".into(),
                     _ => format.dialect.describe(),
                 };

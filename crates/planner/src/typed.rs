@@ -1,5 +1,7 @@
 //! Expressions with types, and the rules by which text meets numbers and dates.
 
+use std::net::IpAddr;
+
 use mapjoin_plan::{Compared, Comparison, Expr, Function, Operator, Origin, folded};
 use mapjoin_values::order::Order;
 use mapjoin_values::{Cast, Error, Fold, Looks, Meaning, Result, Type};
@@ -197,13 +199,24 @@ pub(crate) fn domain(left: &Typed, right: &Typed) -> Result<Domain> {
     {
         return Ok(Domain::Values(Type::Timestamp));
     }
+    // Tables of networks often give an address as one whole number.
+    let is_address = |side: &&Typed| side.ty().is_text() && side.meaning.looks == Looks::Addresses;
+    let may_be_address = |side: &&Typed| {
+        is_address(side)
+            || side.ty().is_exact()
+            || side.meaning.looks.is_numbers()
+            || side.literal().is_some_and(|text| text.parse::<IpAddr>().is_ok())
+    };
+    if sides.iter().any(is_address) && sides.iter().all(may_be_address) {
+        return Ok(Domain::Addresses);
+    }
     let floats = sides.iter().any(|side| side.ty().is_text() && side.meaning.looks == Looks::Floats);
     let looks = sides.map(|side| side.meaning.looks);
     Ok(match common_value_type(left.ty(), right.ty())? {
         Some(ty) => Domain::Values(if floats && ty.is_numeric() { Type::Float } else { ty }),
         None if sides.iter().all(|side| side.ty() != Type::Cell) => Domain::Bytes,
         None if looks.iter().all(|looks| looks.is_numbers()) && !floats => Domain::Values(Type::Number(0)),
-        None if looks == [Looks::Addresses; 2] => Domain::Addresses,
+
         None if looks.contains(&Looks::Words) => Domain::Bytes,
         None => Domain::Cells,
     })

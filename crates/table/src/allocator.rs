@@ -1,6 +1,11 @@
-use std::alloc::{GlobalAlloc, Layout, System};
+#[cfg(not(target_env = "musl"))]
+use std::alloc::System;
+use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;
 
+// With musl's own, aggregates take five times as long.
+#[cfg(target_env = "musl")]
+use mimalloc::MiMalloc as System;
 use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymous, mremap, munmap};
 
 use crate::pages::{HUGE_PAGE, is_large};

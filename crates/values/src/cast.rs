@@ -229,8 +229,11 @@ impl Cast {
         } else if self.to.is_numeric() && number::is_misspelt(cell) {
             error.fix("strip what is not a digit first, as in regexp_replace(COLUMN, '[^0-9.-]', '')")
         } else if self.to.is_temporal() && self.spelling.dates.is_none() && date::is_ambiguous(cell) {
+            let mut parts = cell.trim_ascii().split_inclusive(|byte| !byte.is_ascii_digit());
+            let mark = parts.next().and_then(<[u8]>::last).map_or('/', |&mark| mark.into());
+            let year = if parts.nth(1).is_some_and(|year| year.len() < 4) { "%y" } else { "%Y" };
             Error::data(format!("{} does not say which of day and month comes first", quoted(cell)))
-                .fix("add ::dates=%d/%m/%Y or ::dates=%m/%d/%Y to its table, with the marks that it uses")
+                .fix(format!("add ::dates=%d{mark}%m{mark}{year} or ::dates=%m{mark}%d{mark}{year} to its table"))
         } else if self.to.is_temporal() {
             error.fix("give its table a pattern such as ::dates=%d/%m/%Y, or ::null=TEXT if this stands for no value")
         } else {
