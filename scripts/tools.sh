@@ -38,10 +38,11 @@ need_venv() {
 
 # Builds the wheel and installs it. The tests run the binary that was built beside it.
 need_python_package() {
+  [ -z "${MAPJOIN_WHEEL_INSTALLED-}" ] || return 0
   need_venv
   rm -rf "$tools/wheels"
   maturin build -q --release --locked --out "$tools/wheels"
   pip install -q --force-reinstall --no-index "$tools"/wheels/*.whl
   cargo build -q --release --locked
-  export MAPJOIN=$PWD/target/release/mapjoin
+  export MAPJOIN=$PWD/target/release/mapjoin MAPJOIN_WHEEL_INSTALLED=1
 }

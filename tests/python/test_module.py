@@ -53,10 +53,22 @@ OUT_OF = {
 @pytest.mark.parametrize("into", INTO)
 @pytest.mark.parametrize("out_of", OUT_OF)
 @pytest.mark.parametrize("rows", [4, 0])
+@pytest.mark.filterwarnings("ignore:nothing matched o, which has no rows")
 def test_round_trip(into, out_of, rows):
     orders, brands = INTO[into](ORDERS.slice(0, rows)), INTO[into](BRANDS)
     assert OUT_OF[out_of](mapjoin.join(orders).left(brands, on="id")) == JOINED[:rows]
     assert OUT_OF[out_of](mapjoin.sql("SELECT * FROM o LEFT JOIN b USING (id)", o=orders, b=brands)) == JOINED[:rows]
+
+
+@pytest.mark.parametrize("kind", ["left", "inner", "full"])
+@pytest.mark.parametrize("keys", [range(900), [*range(0, 1500, 2), 4, 4]])
+def test_long_frames_agree_with_polars(kind, keys):
+    rows = range(70_000)
+    notes = [None if row % 11 == 0 else "京" * (row % 9) + str(row) for row in rows]
+    orders = polars.DataFrame({"id": [row * 7 % 1000 for row in rows], "note": notes, "n": rows})[5:]
+    brands = polars.DataFrame({"id": keys, "name": ["牌" * (key % 8) if key % 5 else None for key in keys]})
+    ours = polars.DataFrame(getattr(mapjoin.join(orders), kind)(brands, on="id"))
+    assert ours.equals(orders.join(brands, on="id", how=kind, coalesce=True, maintain_order="left_right"))
 
 
 def test_types_are_kept():

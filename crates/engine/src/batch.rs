@@ -223,6 +223,11 @@ impl<'a> Batch<'a> {
         self.value(node)?.into_array()
     }
 
+    /// The whole column of the block, if the node is one and that is held as Arrow.
+    pub fn block_array(&self, node: NodeId) -> Option<&'a ArrayRef> {
+        if let Node::Stream(column) = self.scope.program.nodes[node] { self.scope.block?.array(column) } else { None }
+    }
+
     pub fn holds(&self, condition: NodeId) -> Result<BooleanBuffer> {
         Ok(truths(self.array(condition)?.as_boolean()))
     }

@@ -6,6 +6,7 @@
 mod aggregate;
 mod batch;
 mod eval;
+mod gathered;
 mod index;
 mod keys;
 mod locate;

@@ -146,9 +146,10 @@ pub(crate) fn report(run: &Run, probe: &Probe, lookup: &Lookup, mut tally: Tally
         let example = |key: Option<&[u8]>| {
             key.filter(|_| shape.parts > 0).map_or(String::new(), |key| format!(", such as {}", shape.quote(key)))
         };
+        let emptiness = if lookup.has_rows() { "" } else { ", which has no rows" };
         let (ours, theirs) = (example(missed.first().copied()), example(lookup.odd_keys.first().map(Vec::as_slice)));
         run.warn(format!(
-            "{NOTHING_MATCHED} {name}\n  stream: {}{ours}\n  lookup: {}{theirs}",
+            "{NOTHING_MATCHED} {name}{emptiness}\n  stream: {}{ours}\n  lookup: {}{theirs}",
             about.stream, about.lookup
         ));
     }

@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
+use arrow_schema::SchemaRef;
 use mapjoin_formats::output::{BatchWorker, BatchWriter, OutputFormat, TextWorker, TextWriter, batch_writer, to_array};
 use mapjoin_formats::{Format, Style};
 use mapjoin_plan::Write;
@@ -10,6 +11,7 @@ use mapjoin_scan::{Cell, Quoting};
 use mapjoin_values::Result;
 
 use crate::batch::Batch;
+use crate::gathered::{Gathered, Part};
 use crate::pass::Purpose;
 use crate::prepare::{Feed, Prepared, feed};
 use crate::program::NodeId;
@@ -34,7 +36,9 @@ pub(crate) struct RowWorker<'w> {
 
 enum OutputWorker<'w> {
     Text(&'w Style, TextWorker<'w>),
-    Batches(arrow_schema::SchemaRef, Box<dyn BatchWorker + 'w>),
+    Batches(SchemaRef, Box<dyn BatchWorker + 'w>),
+    /// For the caller, who is better served by a few large batches.
+    Gathered(SchemaRef, Box<dyn BatchWorker + 'w>, Gathered),
 }
 
 /// Returns the number of rows.
@@ -76,6 +80,9 @@ impl<'r> RowWriter<'r> {
     pub fn worker(&self) -> RowWorker<'_> {
         let output = match &self.output {
             Output::Text(style, writer) => OutputWorker::Text(style, writer.worker()),
+            Output::Batches(writer) if writer.reaches_caller() => {
+                OutputWorker::Gathered(writer.schema(), writer.worker(), Gathered::default())
+            }
             Output::Batches(writer) => OutputWorker::Batches(writer.schema(), writer.worker()),
         };
         RowWorker { writer: self, output }
@@ -93,6 +100,14 @@ impl RowWorker<'_> {
     pub fn push(&mut self, chunk: u64, batch: &Batch, outputs: &[NodeId]) -> Result<()> {
         let (columns, scratch) = (&self.writer.spec.columns, batch.scratch);
         self.writer.rows.fetch_add(batch.len() as u64, Relaxed);
+        let array = |position: usize, schema: &SchemaRef| {
+            let (value, column) = (batch.value(outputs[position])?, &columns[position]);
+            to_array(value, &column.meaning, schema.field(position).data_type(), scratch).map_err(|mut error| {
+                let place =
+                    error.take_row().and_then(|row| batch.place(row)).map_or(String::new(), |place| place + ", ");
+                error.at(format!("{place}column {}", column.name))
+            })
+        };
         match &mut self.output {
             OutputWorker::Text(style, worker) => {
                 let mut pieces = batch.pieces(outputs[0], style.brackets())?;
@@ -104,21 +119,23 @@ impl RowWorker<'_> {
                 worker.push(chunk, &pieces, batch.len())
             }
             OutputWorker::Batches(schema, worker) => {
-                let array =
-                    |((&node, column), field): ((&NodeId, &mapjoin_formats::Column), &arrow_schema::FieldRef)| {
-                        to_array(batch.value(node)?, &column.meaning, field.data_type(), scratch).map_err(
-                            |mut error| {
-                                let place = error
-                                    .take_row()
-                                    .and_then(|row| batch.place(row))
-                                    .map_or(String::new(), |place| place + ", ");
-                                error.at(format!("{place}column {}", column.name))
-                            },
-                        )
-                    };
-                let arrays = outputs.iter().zip(columns).zip(schema.fields()).map(array).collect::<Result<_>>()?;
+                let arrays = (0..columns.len()).map(|position| array(position, schema)).collect::<Result<_>>()?;
                 let options = RecordBatchOptions::new().with_row_count(Some(batch.len()));
                 worker.push(chunk, RecordBatch::try_new_with_options(schema.clone(), arrays, &options)?)
+            }
+            OutputWorker::Gathered(schema, worker, gathered) => {
+                let part = |position: usize| match batch.block_array(outputs[position]) {
+                    Some(array) if array.data_type() == schema.field(position).data_type() => {
+                        Ok(Part::Passed(array.clone()))
+                    }
+                    _ => array(position, schema).map(Part::Computed),
+                };
+                let parts = (0..columns.len()).map(part).collect::<Result<Vec<_>>>()?;
+                if !gathered.takes(&parts) {
+                    gathered.batch(schema)?.map_or(Ok(()), |batch| worker.push(chunk, batch))?;
+                }
+                gathered.push(parts, batch.rows);
+                Ok(())
             }
         }
     }
@@ -127,6 +144,10 @@ impl RowWorker<'_> {
         match &mut self.output {
             OutputWorker::Text(_, worker) => worker.end_chunk(chunk),
             OutputWorker::Batches(_, worker) => worker.end_chunk(chunk),
+            OutputWorker::Gathered(schema, worker, gathered) => {
+                gathered.batch(schema)?.map_or(Ok(()), |batch| worker.push(chunk, batch))?;
+                worker.end_chunk(chunk)
+            }
         }
     }
 }

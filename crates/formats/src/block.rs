@@ -1,6 +1,7 @@
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use arrow_array::ArrayRef;
 use mapjoin_scan::{Bump, Cell};
 use mapjoin_values::{Result, Value};
 
@@ -31,6 +32,11 @@ pub trait Block {
     /// keeps their spelling. In JSON, several columns come with their names and a single one without.
     fn spelled<'a>(&'a self, _: Range<usize>, _rows: &[u32], _: &Style, _: &'a Bump) -> Result<Option<&'a [Cell<'a>]>> {
         Ok(None)
+    }
+
+    /// A whole column, if it is held as Arrow.
+    fn array(&self, _column: usize) -> Option<&ArrayRef> {
+        None
     }
 
     /// Where a row came from, such as `orders.csv, line 7`.

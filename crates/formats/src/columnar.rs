@@ -59,6 +59,10 @@ impl Block for ArrowBlock<'_> {
         }
     }
 
+    fn array(&self, column: usize) -> Option<&ArrayRef> {
+        self.columns.get(column)?.as_ref()
+    }
+
     fn place(&self, row: usize) -> Option<String> {
         self.origin.map(|(file, before)| format!("{}, row {}", file.location, before + row as u64 + 1))
     }

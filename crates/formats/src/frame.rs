@@ -10,6 +10,7 @@ use mapjoin_values::{Error, Result};
 
 use crate::block::{Block, Reader, Source};
 use crate::columnar::ArrowBlock;
+use crate::output::batch_bytes;
 use crate::storage::StoredFile;
 
 /// A frame up to this size is taken in whole. Of a larger one only the start is, and the rest streams.
@@ -65,11 +66,7 @@ impl Frame {
             was_small = state.bytes < TAKEN_IN;
             match rest.next().transpose()? {
                 Some(batch) => {
-                    state.bytes += batch
-                        .columns()
-                        .iter()
-                        .map(|array| array.to_data().get_slice_memory_size().unwrap_or(0) as u64)
-                        .sum::<u64>();
+                    state.bytes += batch_bytes(&batch) as u64;
                     state.batches.push(batch);
                 }
                 None => state.rest = None,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayRef, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use mapjoin_values::{Error, ErrorKind, Result};
 
@@ -22,6 +22,10 @@ use crate::turns::{Stop, Turns};
 pub trait BatchWriter: Sync {
     /// The types that [`BatchWorker::push`] takes.
     fn schema(&self) -> SchemaRef;
+    /// Whether each batch is handed on just as it is pushed.
+    fn reaches_caller(&self) -> bool {
+        false
+    }
     fn worker(&self) -> Box<dyn BatchWorker + '_>;
     fn finish(self: Box<Self>) -> Result<()>;
 }
@@ -71,17 +75,26 @@ pub fn batch_writer<'a>(
     Ok(Box::new(Settling::new(schema, columns, temp_dir, stop, Box::new(create))))
 }
 
-pub(super) fn batch_bytes(batch: &RecordBatch) -> usize {
-    // Batches share their dictionaries.
-    let bytes = |array: &ArrayRef| {
-        let own = array.as_any_dictionary_opt().map_or(array.as_ref(), |dictionary| dictionary.keys());
-        own.to_data().get_slice_memory_size().unwrap_or(0)
-    };
-    batch.columns().iter().map(bytes).sum()
+pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
+    batch.columns().iter().map(array_bytes).sum()
+}
+
+/// Roughly, for a long array of views.
+pub fn array_bytes(array: &ArrayRef) -> usize {
+    // Batches share their dictionaries, and the buffers of their views.
+    if let Some(views) = array.as_string_view_opt() {
+        let step = views.len().div_ceil(1024).max(1);
+        let sampled = views.views().iter().step_by(step).map(|&view| view as u32 as usize);
+        return 16 * views.len() + step * sampled.filter(|&len| len > 12).sum::<usize>();
+    }
+    let own = array.as_any_dictionary_opt().map_or(array.as_ref(), |dictionary| dictionary.keys());
+    own.to_data().get_slice_memory_size().unwrap_or(0)
 }
 
 /// An output that takes one batch at a time.
 pub(super) trait Consumer: Send {
+    const IS_CALLER: bool = false;
+
     fn consume(&mut self, batch: RecordBatch) -> Result<()>;
 
     fn finish(self) -> Result<()>
@@ -93,6 +106,8 @@ pub(super) trait Consumer: Send {
 }
 
 impl Consumer for SyncSender<RecordBatch> {
+    const IS_CALLER: bool = true;
+
     fn consume(&mut self, batch: RecordBatch) -> Result<()> {
         self.send(batch).map_err(|_| Error::new(ErrorKind::Closed, "the result is no longer being read"))
     }
@@ -113,6 +128,10 @@ struct InOrderWorker<'a, C> {
 impl<C: Consumer> BatchWriter for InOrder<'_, C> {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    fn reaches_caller(&self) -> bool {
+        C::IS_CALLER
     }
 
     fn worker(&self) -> Box<dyn BatchWorker + '_> {

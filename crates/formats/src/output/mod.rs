@@ -12,11 +12,12 @@ use std::io::IsTerminal;
 use std::sync::mpsc::SyncSender;
 
 use arrow_array::RecordBatch;
-pub use batches::{BatchWorker, BatchWriter, batch_writer};
+pub(crate) use batches::batch_bytes;
+pub use batches::{BatchWorker, BatchWriter, array_bytes, batch_writer};
 use mapjoin_values::{Error, Result};
 use serde::{Deserialize, Serialize};
 pub use text::{TextWorker, TextWriter};
-pub use typed::to_array;
+pub use typed::{compacted, to_array};
 
 use crate::spec::{FormatName, Options};
 use crate::storage::Location;

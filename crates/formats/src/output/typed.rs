@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BinaryArray, new_null_array};
+use arrow_array::{Array, ArrayRef, BinaryArray, StringArray, StringViewArray, new_null_array};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{DataType, Field, Schema};
 use mapjoin_scan::{Buffer, Bump, Cell};
@@ -21,11 +21,12 @@ pub fn to_array<'a>(value: Value<'a>, meaning: &Meaning, target: &DataType, scra
     let cast = |to| Cast::new(to, &meaning.spelling).apply(&value, scratch);
     let cells = || value.cells_at(meaning.ty.is_exact().then_some(meaning.ty.scale()), scratch);
     match (&value, target) {
-        // A slice of views holds on to all of its array's buffers, and each batch would hand them all over again.
+        // It may be spooled, with all of the buffers that it holds on to.
         (Value::Array(array), DataType::Utf8View) if array.data_type() == target => {
             Ok(Arc::new(array.as_string_view().gc()))
         }
         (Value::Array(array), _) if array.data_type() == target => Ok(array.clone()),
+        (_, DataType::Utf8View) => Ok(Arc::new(views(Value::Text(cells()?).into_array()?.as_string()))),
         (_, DataType::Null) => Ok(new_null_array(target, value.len())),
         (_, DataType::Dictionary(_, values)) => convert(&to_array(value.clone(), meaning, values, scratch)?),
         (_, nested) if nested.is_nested() => from_json(cells()?, target),
@@ -50,6 +51,32 @@ pub fn to_array<'a>(value: Value<'a>, meaning: &Meaning, target: &DataType, scra
             ty => convert(&cast(ty)?),
         },
     }
+}
+
+/// A part of an array of views holds on to all of its buffers. Handing many over for each batch costs more than a copy.
+pub fn compacted(array: ArrayRef) -> ArrayRef {
+    match array.as_string_view_opt() {
+        Some(views) if views.data_buffers().len() > views.len() / 32 => Arc::new(views.gc()),
+        _ => array,
+    }
+}
+
+/// Arrow's own conversion branches on each length, and takes five times as long.
+#[expect(unsafe_code)]
+fn views(strings: &StringArray) -> StringViewArray {
+    let scratch = Bump::new();
+    let (all, mut longest) = (Cell::copied(strings.value_data(), &scratch), 0);
+    let view = |ends: &[i32]| {
+        let cell = all.slice(ends[0] as usize, ends[1] as usize);
+        longest = longest.max(cell.len());
+        let pointer = u128::from(cell.head() as u32) | (ends[0] as u128) << 64;
+        cell.len() as u128 | std::hint::select_unpredictable(cell.len() > 12, pointer, cell.head()) << 32
+    };
+    let views = strings.value_offsets().windows(2).map(view).collect();
+    let buffers: Vec<_> = (longest > 12).then(|| strings.values().clone()).into_iter().collect();
+    // SAFETY: each view is one string of a valid array: its length, then either all of it and zeros, or four bytes of
+    // it, buffer 0 and its offset there.
+    unsafe { StringViewArray::new_unchecked(views, buffers.into(), strings.nulls().cloned()) }
 }
 
 /// `CAST` rounds, but a cell that is only written out must not change.
@@ -77,4 +104,15 @@ fn from_json(cells: &[Cell], target: &DataType) -> Result<ArrayRef> {
     }
     decoder.decode(&json)?;
     Ok(decoder.flush()?.map_or_else(|| new_null_array(target, 0), |batch| batch.column(0).clone()))
+}
+
+#[test]
+fn views_are_valid() {
+    let strings: StringArray = (0..40)
+        .map(|len| (len != 5).then(|| "京abcdefghijklmnopqrstuvwxyz".chars().take(len).collect::<String>()))
+        .collect();
+    for strings in [strings.slice(0, 11), strings.slice(3, 30), strings] {
+        views(&strings).to_data().validate_full().unwrap();
+        assert!(views(&strings).iter().eq(&strings));
+    }
 }
