@@ -11,6 +11,7 @@ job: one thread reading the inputs and writing as many bytes as the answer has.
 import argparse
 import json
 import os
+import random
 import shutil
 import statistics
 import subprocess
@@ -76,10 +77,10 @@ def clear(folder: Path) -> None:
 
 
 def in_turns(jobs: dict[str, Job], runs: int, after_first: Callable[[str], object] | None = None) -> dict[str, float]:
-    """Each job's median seconds, run in this process and in the current folder."""
+    """Each job's median seconds, run in this process and in the current folder, in a new order each turn."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     for turn in range(runs):
-        for name, job in jobs.items():
+        for name, job in random.Random(turn).sample(list(jobs.items()), len(jobs)):
             clear(Path())
             start = time.perf_counter()
             job()

@@ -158,8 +158,9 @@ impl<'r> Run<'r> {
         let bad_rows =
             settings.bad_rows.as_ref().map(|path| Destination::create(&Location::parse(path))).transpose()?;
 
-        mapjoin_table::keep_freed_memory();
         let limit = settings.memory.unwrap_or_else(default_limit);
+        #[cfg(target_os = "linux")]
+        mapjoin_table::set_ample_memory(limit >= 256 << 20);
         let weight = plan.tables.iter().fold(0u64, |sum, table| sum.saturating_add(table.weight()));
         let multiplies = plan
             .stages

@@ -2,6 +2,7 @@
 use std::alloc::System;
 use std::alloc::{GlobalAlloc, Layout};
 use std::ptr::null_mut;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 // With musl's own, aggregates take five times as long.
 #[cfg(target_env = "musl")]
@@ -14,6 +15,25 @@ use crate::pages::{HUGE_PAGE, is_large};
 /// spends as long on page faults as on its work. Allocators that put everything in huge pages triple a join's memory.
 pub struct Allocator;
 
+static IS_SPARING: AtomicBool = AtomicBool::new(false);
+
+/// Says whether the process may spend some tens of megabytes on having fewer page faults.
+pub fn set_ample_memory(is_ample: bool) {
+    IS_SPARING.store(!is_ample, Relaxed);
+    // glibc gives freed memory back to the kernel, to be faulted in again for the next chunk, until it has seen a block
+    // of about that size freed. See "dynamic mmap threshold" in mallopt(3).
+    if is_ample && cfg!(target_env = "gnu") {
+        let layout = Layout::new::<[u8; 8 << 20]>();
+        // SAFETY: the block goes back where it came from, untouched.
+        unsafe {
+            let block = std::hint::black_box(System.alloc(layout));
+            if !block.is_null() {
+                System.dealloc(block, layout);
+            }
+        }
+    }
+}
+
 fn mapped_len(size: usize, layout: Layout) -> Option<usize> {
     (is_large(size) && layout.align() <= 4096).then(|| size.next_multiple_of(HUGE_PAGE))
 }
@@ -22,7 +42,7 @@ fn map(len: usize) -> *mut u8 {
     // SAFETY: the mapping is new and wherever the kernel likes, and the advice changes no content.
     unsafe {
         mmap_anonymous(null_mut(), len, ProtFlags::READ | ProtFlags::WRITE, MapFlags::PRIVATE)
-            .inspect(|&start| _ = madvise(start, len, Advice::LinuxHugepage))
+            .inspect(|&start| _ = (!IS_SPARING.load(Relaxed)).then(|| madvise(start, len, Advice::LinuxHugepage)))
             .map_or(null_mut(), |start| start.cast())
     }
 }

@@ -4,6 +4,7 @@ use fearless_simd::{Level, dispatch, u32x8};
 use mapjoin_scan::{Buffer, Cell, prefetch};
 
 use crate::hash::Hasher;
+use crate::pages::Pages;
 
 /// Keys that are looked up together. Each has a bit of one word.
 const STRIDE: usize = 64;
@@ -74,7 +75,10 @@ impl KeySet {
     }
 
     pub fn memory(&self) -> usize {
-        self.entries.len() + size_of_val(&self.starts[..]) + size_of_val(&self.buckets[..])
+        [self.entries.len(), size_of_val(&self.starts[..]), size_of_val(&self.buckets[..])]
+            .map(Pages::<u8>::footprint)
+            .iter()
+            .sum()
     }
 
     pub fn clear(&mut self) {

@@ -28,11 +28,11 @@ mod table;
 pub use std::alloc::System as Allocator;
 
 #[cfg(target_os = "linux")]
-pub use allocator::Allocator;
+pub use allocator::{Allocator, set_ample_memory};
 pub use build::Keep;
 pub use file::{IndexWriter, MAGIC};
 pub use hash::{Hasher, spread};
 pub use key_set::{KeySet, Member};
-pub use pages::{Pages, keep_freed_memory};
+pub use pages::Pages;
 pub use records::{Entry, Records, RecordsWriter, Segment, walk};
 pub use table::{Found, Table};

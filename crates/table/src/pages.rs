@@ -1,4 +1,3 @@
-use std::alloc::{GlobalAlloc, Layout, System};
 use std::io;
 use std::ops::{Deref, DerefMut, Range};
 use std::sync::Arc;
@@ -100,19 +99,6 @@ impl<T: Pod> DerefMut for Pages<T> {
             Backing::Heap(items) => items,
             Backing::Anonymous(pages, len) => bytemuck::cast_slice_mut(&mut pages[..*len]),
             Backing::Mapped(..) => unreachable!("a mapped file is never built upon"),
-        }
-    }
-}
-
-/// glibc gives freed memory back to the kernel, to be faulted in again for the next chunk, unless it has seen a block
-/// of about that size freed. See "dynamic mmap threshold" in mallopt(3).
-pub fn keep_freed_memory() {
-    let layout = Layout::new::<[u8; 8 << 20]>();
-    // SAFETY: the block goes back where it came from, untouched.
-    unsafe {
-        let block = std::hint::black_box(System.alloc(layout));
-        if !block.is_null() {
-            System.dealloc(block, layout);
         }
     }
 }

@@ -12,7 +12,7 @@ use mapjoin_values::{Cast, Result, Type, Value};
 use super::state::Input;
 use super::table::{GroupTable, Round};
 use super::{PARTITIONS, Partials, TRIAL_KEYS, hardly_repeat};
-use crate::batch::{gather, positions_where};
+use crate::batch::{POSITIONS, gather, positions_where};
 use crate::run::Run;
 use crate::store::{Partitions, Scatter};
 
@@ -42,10 +42,15 @@ fn split(entry: Cell) -> (u32, Cell) {
 fn entries<'a>(groups: &[Member], values: &'a [Cell<'a>], scratch: &'a Bump) -> &'a [Cell<'a>] {
     let numbers = scratch.alloc_slice_fill_iter(groups.iter().map(|group| group.number.to_le_bytes()));
     let numbers = Cell::copied(numbers.as_flattened(), scratch);
-    let present = positions_where(values.len(), scratch, |row| !values[row].is_null());
+    let has_null = values.iter().fold(false, |found, value| found | value.is_null());
+    let present = if has_null {
+        positions_where(values.len(), scratch, |row| !values[row].is_null())
+    } else {
+        &POSITIONS[..values.len()]
+    };
     let numbers =
         scratch.alloc_slice_fill_iter(present.iter().map(|&row| numbers.slice(4 * row as usize, 4 * row as usize + 4)));
-    let values = if present.len() == values.len() { values } else { gather(values, present, scratch) };
+    let values = if has_null { gather(values, present, scratch) } else { values };
     concatenated(&[numbers, values], present.len(), scratch)
 }
 
@@ -143,8 +148,7 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
             bytes.clear();
             scratch.reset();
             partitions.store.read(piece.stored, bytes)?;
-            let (mut reader, mut groups, mut values) =
-                (Fields::new(bytes.cell(), 0), Vec::with_capacity(piece.records), Vec::with_capacity(piece.records));
+            let (mut reader, mut taken) = (Fields::new(bytes.cell(), 0), Vec::with_capacity(piece.records));
             for _ in 0..piece.records {
                 let mut entry = reader.field();
                 if entry.is_null() {
@@ -157,14 +161,18 @@ pub(super) fn fold_in(partials: &Partials, position: usize, partitions: &Partiti
                 let (number, value) = split(entry);
                 let (group, hash) = known[number as usize];
                 if round.takes(|| pair_hash(hash, value, run.hasher)) {
-                    groups.push(group);
-                    values.push(value);
+                    taken.push((group.number, reader.position() - entry.len(), reader.position()));
                 }
             }
-            let members = scratch.alloc_slice_fill_copy(values.len(), Member::default());
-            distinct.intern(if by_value { &values } else { entries(&groups, &values, scratch) }, members);
+            // Entries become comparable once they have this table's numbers. Where only the value counts, it stands alone.
+            taken.iter().for_each(|&(group, start, _)| bytes[start..start + 4].copy_from_slice(&group.to_le_bytes()));
+            let (all, skipped) = (bytes.cell(), if by_value { 4 } else { 0 });
+            let entries =
+                scratch.alloc_slice_fill_iter(taken.iter().map(|&(_, start, end)| all.slice(start + skipped, end)));
+            let members = scratch.alloc_slice_fill_copy(taken.len(), Member::default());
+            distinct.intern(entries, members);
             if by_value {
-                purchases.extend(members.iter().zip(groups).map(|(value, group)| (value.number, group.number)));
+                purchases.extend(members.iter().zip(taken).map(|(value, (group, ..))| (value.number, group)));
             }
         }
         scratch.reset();
