@@ -53,4 +53,5 @@ class Workload:
     clickhouse: str | None = None
     output: str = "out"
     is_sorted: bool = False
+    is_piped: bool = False
     engines: tuple[str, ...] = ("duckdb", "polars", "clickhouse")

@@ -14,6 +14,7 @@ import random
 import shutil
 import subprocess
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -29,6 +30,12 @@ INTERFACES = ["command", "SQL", "Python"]
 
 def process(line: list[str] | str) -> Job:
     return partial(subprocess.run, line, shell=isinstance(line, str), check=True, stderr=subprocess.DEVNULL)
+
+
+def through_cat(engine: str, work: Workload) -> None:
+    with open(work.output, "wb") as out, subprocess.Popen("cat", stdin=subprocess.PIPE, stdout=out) as cat:
+        assert cat.stdin
+        ENGINES[engine](replace(work, output=f"/dev/fd/{cat.stdin.fileno()}"))()
 
 
 def ours(work: Workload) -> dict[str, Job]:
@@ -47,7 +54,7 @@ def ours(work: Workload) -> dict[str, Job]:
 
 
 def measure(work: Workload, runs: int, only_peer: str | None) -> dict[str, float]:
-    jobs = {name: ENGINES[name](work) for name in work.engines}
+    jobs = {name: partial(through_cat, name, work) if work.is_piped else ENGINES[name](work) for name in work.engines}
     jobs |= {name: process(f"{line} > out") for name, line in work.shell.items() if shutil.which(name)}
     jobs = ({only_peer: jobs[only_peer]} if only_peer else jobs) | ours(work)
     answers: dict[str, tuple[int, int]] = {}

@@ -121,10 +121,16 @@ def cases(rows: int) -> dict[str, Workload]:
         ),
         "right join": join(base, small, "right"),
         "full join": join(base, small, "full"),
-        # In these three the peers do the plain job, which is less work.
+        # In these two the peers do the plain job, which is less work.
         "--unmatched": join(base, small, flags=["--unmatched", "out.unmatched"]),
         "pipe in": replace(plain, mapjoin=["cat dense.tsv | mapjoin join --inner dense_b.tsv --on k -o out"]),
-        "pipe out": replace(plain, mapjoin=["mapjoin join dense.tsv --inner dense_b.tsv --on k | cat > out"]),
+        "pipe out": replace(
+            plain,
+            mapjoin=["mapjoin join dense.tsv --inner dense_b.tsv --on k | cat > out"],
+            is_piped=True,
+            engines=("polars",),
+            shell={"tsv-join": plain.shell["tsv-join"] + " | cat"},
+        ),
         "5,000 files": join(saved(base, "parts.tsv", after=deal, stored="parts/*.tsv"), small),
         "TSV to Parquet": replace(plain, output="out.parquet", shell={}),
         "TSV to JSON Lines": replace(plain, output="out.jsonl", shell={}),

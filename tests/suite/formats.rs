@@ -160,3 +160,14 @@ fn damaged_files_are_named_as_such() {
         folder.run(&format!("join {name} --to csv")).fails(1, &[name, "cannot be read"]);
     }
 }
+
+#[test]
+fn a_long_archive_is_read_to_its_end_or_found_short() {
+    let text = format!("n,square\n{}", lines(300_000, |row| format!("{row},{}", row * row)));
+    let (folder, packed) = (Folder::with(&[]), zstd::encode_all(text.as_bytes(), 1).unwrap());
+    folder.write("whole.zst", &packed);
+    folder.write("short.zst", &packed[..packed.len() - 1000]);
+    assert!(folder.run("join whole.zst --threads 3").ok().out == text);
+    folder.run("join short.zst --threads 3 -o out").fails(1, &["short.zst", "truncated"]);
+    folder.sql("SELECT n FROM 'whole.zst' LIMIT 1 OFFSET 200000").prints("200000\n");
+}

@@ -123,6 +123,7 @@ fn addresses_compare_by_value_however_they_are_written() {
     ] {
         folder.sql(query).prints("9.0.0.1\n10.0.0.7\n");
     }
+    folder.sql("SELECT ip FROM 'hits::types=ip:text' WHERE ip < '9.0.0.0'").prints("10.0.0.7\n100.0.0.1\n");
 }
 
 #[test]

@@ -9,6 +9,7 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use mapjoin_values::{Error, Result, quoted};
 
 use crate::hadoop_blocks::{BlockCodec, HadoopBlocks};
+use crate::pinned::Pinned;
 use crate::storage::StoredFile;
 
 type Bytes = Box<dyn Read + Send>;
@@ -75,10 +76,10 @@ fn decompress(magic: &[u8], name: &str, stored: Bytes) -> Result<(bool, Bytes)> 
         [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
             let mut decoder = zstd::Decoder::with_buffer(buffered(stored))?;
             decoder.window_log_max(31)?;
-            ("zstd", Box::new(decoder))
+            ("zstd", Box::new(Pinned::new(decoder)))
         }
         [b'B', b'Z', b'h', b'1'..=b'9', 0x31, 0x41, 0x59, ..] | [b'B', b'Z', b'h', _, 0x17, 0x72, ..] => {
-            ("bzip2", Box::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored))))
+            ("bzip2", Box::new(Pinned::new(bzip2::bufread::MultiBzDecoder::new(buffered(stored)))))
         }
         [0xff, 6, 0, 0, b's', b'N', ..] => ("Snappy", Box::new(snap::read::FrameDecoder::new(buffered(stored)))),
         [0xfd, b'7', b'z', b'X', b'Z', ..] | [4, 0x22, 0x4d, 0x18, ..] => {

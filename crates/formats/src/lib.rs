@@ -13,6 +13,7 @@ pub mod limits;
 mod names;
 pub mod output;
 mod parquet_input;
+mod pinned;
 mod reading;
 mod spec;
 mod splits;

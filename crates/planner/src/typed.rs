@@ -200,9 +200,9 @@ pub(crate) fn domain(left: &Typed, right: &Typed) -> Result<Domain> {
         return Ok(Domain::Values(Type::Timestamp));
     }
     // Tables of networks often give an address as one whole number.
-    let is_address = |side: &&Typed| side.ty().is_text() && side.meaning.looks == Looks::Addresses;
+    let is_address = |side: &&Typed| side.ty() == Type::Cell && side.meaning.looks == Looks::Addresses;
     let may_be_address = |side: &&Typed| {
-        is_address(side)
+        side.meaning.looks == Looks::Addresses
             || side.ty().is_exact()
             || side.meaning.looks.is_numbers()
             || side.literal().is_some_and(|text| text.parse::<IpAddr>().is_ok())
