@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -27,3 +28,20 @@ def test_a_translation_gives_the_same_rows(command, theirs, ours):
         Path(f"{name}.tsv").write_text(text.replace(",", "\t"), encoding="utf-8")
     expected = subprocess.run(theirs, shell=True, capture_output=True, text=True, check=True).stdout
     assert sorted(command(*ours.split()).splitlines()) == sorted(expected.splitlines())
+
+
+@pytest.mark.parametrize("page", ["README.md", "README.zh-CN.md"])
+def test_the_summary_on_a_terminal(command, examples, page):
+    line, *shown = re.search(
+        r"^    \$ mapjoin (.*\n(?:    .*\n)+)", (examples.parent / page).read_text(), re.MULTILINE
+    )[1].splitlines()
+    Path("events.csv").write_text("customer_id\n" + "".join(f"C{n}\n" for n in range(110_000)))
+    Path("customers.csv").write_text("customer_id,name\n" + "".join(f"C{n},name {n}\n" for n in range(99_999)))
+    screen, terminal = os.openpty()
+    subprocess.run([command.binary, *line.split()], stderr=terminal, check=True)
+    said = os.read(screen, 4096).decode().split("\x1b[2K")[-1]
+
+    def wording(lines):
+        return [re.sub(r"\d[\d,.]*", "N", line.strip()) for line in lines]
+
+    assert wording(said.splitlines()) == wording(shown)

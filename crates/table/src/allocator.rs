@@ -12,7 +12,7 @@ use rustix::mm::{Advice, MapFlags, MremapFlags, ProtFlags, madvise, mmap_anonymo
 use crate::pages::{HUGE_PAGE, is_large};
 
 /// The system's allocator, except that large blocks are huge pages of their own. In small pages, a growing table
-/// spends as long on page faults as on its work. Allocators that put everything in huge pages triple a join's memory.
+/// spends as long on page faults as on its work. Allocators that put everything in huge pages add 20 MB to every run.
 pub struct Allocator;
 
 static IS_SPARING: AtomicBool = AtomicBool::new(false);

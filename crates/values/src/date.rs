@@ -41,7 +41,7 @@ pub fn is_in_calendar(day: i32) -> bool {
     DAYS.contains(&day)
 }
 
-/// Junk unless the day [`is_in_calendar`]. It has no branch or table, which makes it several times faster than [`civil`].
+/// Junk unless the day [`is_in_calendar`]. Unlike [`civil`] it has no branch or table, so it suits SIMD.
 #[inline(always)]
 pub fn year_month_day(day: i32) -> (i32, u32, u32) {
     // Years start in March here, so that a leap day is the last of its year.

@@ -61,7 +61,7 @@ pub fn compacted(array: ArrayRef) -> ArrayRef {
     }
 }
 
-/// Arrow's own conversion branches on each length, and takes five times as long.
+/// Arrow's own conversion branches on each length, which cannot be predicted.
 #[expect(unsafe_code)]
 fn views(strings: &StringArray) -> StringViewArray {
     let scratch = Bump::new();

@@ -1,5 +1,5 @@
-//! Encodes a column of whole numbers or text, in a third of the time that the `parquet` crate takes. That still
-//! writes the page headers and the footer. Only the plain and dictionary encodings are used, which every reader knows.
+//! Encodes a column of whole numbers or text, which the `parquet` crate does slowly. That still writes the page
+//! headers and the footer. Only the plain and dictionary encodings are used, which every reader knows.
 
 use arrow_array::{Array, ArrayRef};
 use arrow_buffer::BooleanBufferBuilder;
