@@ -19,6 +19,7 @@ SHAPES = {
     "unique late": lambda rng, row: 0 if row < 50_000 else row * 5,
     "gaps": lambda rng, row: rng.choice([None, 1, 2, 900]),
     "unique with gaps": lambda rng, row: None if 20_000 < row < 60_000 or row % 9 == 0 else -row * 11,
+    "long gap": lambda rng, row: None if 10_000 < row < 60_000 else row % 5,
     "missing": lambda rng, row: None,
 }
 TYPES = {

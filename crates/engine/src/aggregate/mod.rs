@@ -32,7 +32,7 @@ use crate::sink::{Sink, SinkWorker};
 use crate::store::{Partitions, Store};
 
 pub(crate) const PARTITIONS: usize = 64;
-/// It is not UTF-8, as every cell is.
+/// No cell can be this, since it is not UTF-8.
 const NULL_KEY: &[u8] = b"\xff";
 
 /// What the workers have written out.
@@ -114,7 +114,7 @@ impl<'r> Partials<'r> {
         }
     }
 
-    /// Otherwise a key is a record of its parts, with NULL for those not in its set, and then of the set's number.
+    /// A key that is not bare is a record of its parts, with NULL for those not in its set, and then of the set's number.
     fn keys<'a>(&self, set: usize, parts: &[&'a [Cell<'a>]], rows: usize, scratch: &'a Bump) -> &'a [Cell<'a>] {
         if self.has_bare_keys() {
             let null = Cell::copied(NULL_KEY, scratch);

@@ -47,6 +47,9 @@ struct Rows {
 
 impl Rows {
     fn push(&mut self, batch: RecordBatch) {
+        if batch.num_rows() == 0 {
+            return;
+        }
         self.count += batch.num_rows();
         self.bytes += batch_bytes(&batch);
         self.batches.push(batch);
