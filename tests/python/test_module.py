@@ -145,6 +145,8 @@ def test_a_long_reader_cannot_be_read_twice_unnoticed():
 
 @pytest.mark.parametrize("use", [mapjoin.Result.to_arrow, lambda result: result.write("out.csv")])
 def test_ctrl_c_stops_an_endless_run(command, use):
+    # A shell's background jobs start with the signal ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     # The timer's thread can run only because the GIL is released.
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
