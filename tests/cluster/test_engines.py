@@ -65,8 +65,8 @@ def test_s3_locally_and_on_spark(command, orders, folder_rows, s3):
     command("index", "brands.csv", "--on", "brand", "-o", f"{s3}/brands.mjx")
     job = ["join", f"{s3}/in", "--full", f"{s3}/brands.mjx", "--on", "brand"]
     assert command(*job) == local
-    command(*job, "-o", f"{s3}/out", "--split-size", "80K", *ENGINES["spark"])
-    assert folder_rows(f"{s3}/out") == local
+    command(*job, "-o", f"{s3}/joined", "--split-size", "80K", *ENGINES["spark"])
+    assert folder_rows(f"{s3}/joined") == local
 
 
 def test_a_wrong_secret_is_not_shown(command, orders, s3, monkeypatch):
