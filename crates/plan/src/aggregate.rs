@@ -17,6 +17,7 @@ pub struct AggregateFunction {
     pub named: NamedFunction,
     inputs: usize,
     is_zero_for_no_rows: bool,
+    depends_on_order: bool,
 }
 
 /// What a cohort's customer bought in the period before. The first that fits counts.
@@ -40,6 +41,7 @@ impl Aggregate {
             named,
             inputs,
             is_zero_for_no_rows: false,
+            depends_on_order: false,
         };
         Self {
             function,
@@ -56,6 +58,12 @@ impl Aggregate {
 
     pub fn distinct_if(self, distinct: bool) -> Self {
         Self { distinct, ..self }
+    }
+
+    /// Marks one whose result depends on the places of its rows in the input.
+    pub fn in_input_order(mut self) -> Self {
+        self.function.depends_on_order = true;
+        self
     }
 
     /// Counts the values that are not NULL.
@@ -76,6 +84,11 @@ impl Aggregate {
     /// Whether it gives 0 for a group of no rows. All others give NULL.
     pub fn is_zero_for_no_rows(&self) -> bool {
         self.function.is_zero_for_no_rows
+    }
+
+    /// Whether its input must come in order, so that each row's place is the same in every run.
+    pub fn depends_on_order(&self) -> bool {
+        self.function.depends_on_order
     }
 
     /// How many of the pipeline's outputs it takes.

@@ -3,12 +3,11 @@
 use mapjoin_exec::functions::{bind, check_argument_count};
 use mapjoin_plan::TypedExpr;
 use mapjoin_types::{Error, Result};
-use sqlparser::ast::{
-    self, CeilFloorKind, DateTimeField, DuplicateTreatment, FunctionArg, FunctionArgExpr,
-    FunctionArguments, TrimWhereField,
-};
+use sqlparser::ast::{self, CeilFloorKind, DateTimeField, TrimWhereField};
 
+use crate::aggregate_calls::is_aggregate;
 use crate::binder::Binder;
+use crate::call_syntax::CallSyntax;
 use crate::expr::shortened;
 use crate::scope::Scope;
 
@@ -93,72 +92,20 @@ impl<'q> Binder<'q> {
     }
 
     fn call(&mut self, function: &'q ast::Function, scope: &Scope) -> Result<TypedExpr> {
-        let ast::Function {
-            name,
-            uses_odbc_syntax: _,
-            parameters,
-            args,
-            within_group,
-            filter,
-            null_treatment,
-            over,
-        } = function;
-        let name = name.to_string().to_lowercase();
-        let refuse = |what: &str| Err(Error::usage(format!("{what} is not supported")));
-        let (list, distinct) = match args {
-            _ if over.is_some() => return refuse(&format!("the window function {name}() OVER")),
-            _ if !within_group.is_empty() => return refuse("WITHIN GROUP"),
-            _ if null_treatment.is_some() || *parameters != FunctionArguments::None => {
-                return refuse(&format!("`{}`", shortened(function)));
-            }
-            FunctionArguments::None => (&[][..], false),
-            FunctionArguments::List(list) if list.clauses.is_empty() => (
-                &list.args[..],
-                list.duplicate_treatment == Some(DuplicateTreatment::Distinct),
-            ),
-            _ => return refuse(&format!("`{}`", shortened(function))),
-        };
-        let is_aggregate = crate::aggregate_calls::is_aggregate(&name);
-        let plain = |argument: &'q FunctionArg| {
-            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument {
-                Some(expr)
-            } else {
-                None
-            }
-        };
-        let exprs: Option<Vec<&ast::Expr>> = list.iter().map(plain).collect();
-        if exprs.is_none()
-            && !(name == "count"
-                && matches!(list, [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)]))
-        {
-            return refuse(&format!("`{}`", shortened(function)));
+        let syntax = CallSyntax::of(function)?;
+        if syntax.over.is_some() {
+            return self.window_call(&syntax, scope);
         }
-        if !is_aggregate {
-            let arguments = self.all(exprs.unwrap_or_default(), scope)?;
-            let arguments = if name.ends_with("trim") {
-                in_trim_order(arguments)
-            } else {
-                arguments
-            };
-            let value = self.scalar_function(&name, arguments, scope)?;
-            return if distinct || filter.is_some() {
-                refuse(&format!("DISTINCT or FILTER in {name}"))
-            } else {
-                Ok(value)
-            };
+        if is_aggregate(&syntax.name) {
+            return self.aggregate_call(&syntax, scope);
         }
-        let (arguments, filter) = self.inside_aggregate(scope, |binder, scope| {
-            let filter = binder
-                .all(filter.as_deref(), scope)?
-                .first()
-                .map(TypedExpr::condition)
-                .transpose()?;
-            Ok((
-                exprs.map(|exprs| binder.all(exprs, scope)).transpose()?,
-                filter,
-            ))
-        })?;
-        self.aggregate(&name, distinct, &arguments.unwrap_or_default(), filter)
+        let mut arguments = self.all(syntax.arguments.iter().copied(), scope)?;
+        if syntax.name.ends_with("trim") {
+            arguments = in_trim_order(arguments);
+        }
+        let value = self.scalar_function(&syntax.name, arguments, scope)?;
+        syntax.check_is_plain()?;
+        Ok(value)
     }
 
     pub(crate) fn scalar_function(

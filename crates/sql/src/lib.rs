@@ -2,6 +2,7 @@
 
 mod aggregate_calls;
 mod binder;
+mod call_syntax;
 mod cast;
 mod expr;
 mod from;
@@ -18,6 +19,7 @@ mod select;
 mod source;
 mod subquery;
 mod union;
+mod windows;
 mod with;
 
 pub use binder::bind;

@@ -59,6 +59,8 @@ pub(crate) trait Accumulator: Send + Sync + Sized + 'static {
 pub(crate) struct Rows<'r> {
     pub positions: &'r [u32],
     pub groups: &'r [u32],
+    /// The place in the stream of position 0. A row's place is this plus its position.
+    pub place: u64,
 }
 
 impl Rows<'_> {

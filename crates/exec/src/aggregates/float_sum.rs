@@ -214,7 +214,7 @@ impl Accumulator for SumOfFloats {
             .chunks(STRIDE)
             .zip(rows.groups.chunks(STRIDE));
         dispatch!(Level::new(), _ => for (positions, groups) in strides {
-            let rows = Rows { positions, groups };
+            let rows = Rows { positions, groups, ..rows };
             if let Some(run) = run_of_one_group(rows) && let Some(sum) = FloatSum::of_alike(&values[run]) {
                 sums[groups[0] as usize].merge(&sum);
                 continue;

@@ -21,5 +21,5 @@ mod sum;
 pub(crate) use accumulator::{
     Accumulator, EmitState, Occurrence, Regrouping, Rows, StateColumn, States,
 };
-pub use registry::{AggregateCall, is_aggregate};
+pub use registry::{AggregateCall, SortKey, is_aggregate};
 pub(crate) use registry::{Definition, state_column};

@@ -44,11 +44,19 @@ fn unknown(name: &str) -> Error {
     Error::usage(format!("the aggregate {name} is not supported"))
 }
 
+/// A key of the `ORDER BY` of a call.
+pub struct SortKey {
+    pub value: TypedExpr,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
 /// A call in a query, with its arguments bound, but neither counted nor cast.
 ///
 /// Nothing applies `DISTINCT` or `FILTER` unless the aggregate's `bind` does. It passes each input
 /// through `filtered` if repeats cannot change the result. Otherwise it uses `input`, together with
-/// [`Aggregate::distinct_if`].
+/// [`Aggregate::distinct_if`]. It takes out the orders and `ignores_nulls` if it obeys them, and
+/// what it leaves is refused.
 pub struct AggregateCall<'c> {
     /// As the query has it, in lower case.
     pub name: &'c str,
@@ -57,6 +65,11 @@ pub struct AggregateCall<'c> {
     pub arguments: &'c [TypedExpr],
     /// Only rows that meet it count.
     pub filter: Option<Expr>,
+    /// The `ORDER BY` inside the parentheses.
+    pub order: Vec<SortKey>,
+    pub within_group: Vec<SortKey>,
+    /// True for `IGNORE NULLS`, and false for `RESPECT NULLS`.
+    pub ignores_nulls: Option<bool>,
     /// Adds an aggregate of some inputs to the query, and returns the column of its results.
     pub add_to_query: &'c mut dyn FnMut(Aggregate, Vec<Expr>) -> Result<Expr>,
 }
@@ -64,7 +77,19 @@ pub struct AggregateCall<'c> {
 impl<'c> AggregateCall<'c> {
     pub fn bind(mut self) -> Result<TypedExpr> {
         let bind = find(self.name).and_then(|definition| definition.bind);
-        bind.ok_or_else(|| unknown(self.name))?(&mut self)
+        let result = bind.ok_or_else(|| unknown(self.name))?(&mut self)?;
+        self.refuse_if(!self.order.is_empty(), "ORDER BY")?;
+        self.refuse_if(!self.within_group.is_empty(), "WITHIN GROUP")?;
+        self.refuse_if(self.ignores_nulls.is_some(), "IGNORE or RESPECT NULLS")?;
+        Ok(result)
+    }
+
+    pub(super) fn refuse_if(&self, is_given: bool, clause: &str) -> Result<()> {
+        if is_given {
+            let name = self.name;
+            return Err(Error::usage(format!("{clause} in {name} is not supported")));
+        }
+        Ok(())
     }
 
     /// The aggregate, as plans know it.

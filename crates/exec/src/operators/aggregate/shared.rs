@@ -84,7 +84,14 @@ impl<'r> SharedGroups<'r> {
             );
             let (groups, states) = table.found_and_states();
             let positions = &positions;
-            update(states, Rows { positions, groups })?;
+            update(
+                states,
+                Rows {
+                    positions,
+                    groups,
+                    place: 0,
+                },
+            )?;
             self.account_for(&mut shard);
         }
         Ok(())

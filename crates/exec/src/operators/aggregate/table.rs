@@ -64,6 +64,7 @@ impl<'a> Inputs<'a> {
         let rows = Rows {
             positions: gather(rows.positions, valid, scratch),
             groups: gather(rows.groups, valid, scratch),
+            ..rows
         };
         states.update(rows, &self.vectors)
     }

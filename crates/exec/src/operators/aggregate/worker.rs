@@ -103,6 +103,7 @@ impl<'a> Runs<'a> {
         Rows {
             positions: &positions[..count],
             groups: &groups[..count],
+            ..runs
         }
     }
 }
@@ -158,7 +159,10 @@ impl<'p, 'r> Worker<'p, 'r> {
         );
         let place = |run: u32| batch.place + u64::from(runs.starts[run as usize]);
         shared.add(runs.keys, place, scratch, |states, found| {
-            let rows = runs.expand(found, scratch);
+            let rows = Rows {
+                place: batch.place,
+                ..runs.expand(found, scratch)
+            };
             for (inputs, states) in batch.inputs.iter().zip(states) {
                 inputs.update(&mut **states, rows, scratch)?;
             }
@@ -173,6 +177,7 @@ impl<'p, 'r> Worker<'p, 'r> {
                 Some(groups) => groups,
                 None => self.find_by_hash(batch)?,
             },
+            place: batch.place,
         };
         let mut distinct = self.distinct.iter_mut();
         for (position, inputs) in batch.inputs.iter().enumerate() {
@@ -224,6 +229,7 @@ impl<'p, 'r> Worker<'p, 'r> {
         let found = Rows {
             positions: &POSITIONS[..groups.len()],
             groups: scratch.alloc_slice_copy(groups),
+            place: batch.place,
         };
         self.lookups += runs.keys.len();
         Ok(runs.expand(found, scratch).groups)

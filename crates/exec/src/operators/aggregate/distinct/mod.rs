@@ -70,6 +70,8 @@ fn update_states<'a>(
         inputs.push(key_codec::decode_typed(values(), scratch)?);
     }
     let rows = Rows {
+        // Distinct values have lost their places.
+        place: 0,
         positions: &POSITIONS[..groups.len()],
         groups,
     };
