@@ -7,14 +7,10 @@ use arrow_array::{Array, ArrayRef, StringArray};
 use arrow_schema::{Field, FieldRef, Schema};
 use mapjoin_scan::{Bump, Cell};
 use mapjoin_storage::StoredFile;
-use mapjoin_types::{ColumnType, Error, Extension, Result, Type, Vector};
+use mapjoin_types::{ColumnType, Error, Extension, Result, Vector};
 
 use crate::block::{Block, Numbered, Source, Unit, file_column};
 use crate::table::Column;
-
-/// Marks a column of strings that we wrote from untyped cells, so that it is still put in order as
-/// those were.
-pub(crate) const UNTYPED_MARK: &str = "mapjoin.untyped";
 
 /// Some rows of a table, as an array for each column of its files.
 #[derive(Default)]
@@ -40,17 +36,9 @@ fn extension_of(field: &Field) -> Option<Extension> {
 
 pub(crate) fn columns_of(schema: &Schema) -> Vec<Column> {
     let column = |field: &FieldRef| {
-        let stored = field.data_type();
-        let is_untyped = stored.is_string() && field.metadata().contains_key(UNTYPED_MARK);
-        let ty = if is_untyped {
-            Type::Cell
-        } else {
-            Type::of(stored)
-        };
         let column_type = ColumnType {
-            stored: Some(stored.clone()),
             extension: extension_of(field),
-            ..ty.into()
+            ..ColumnType::of_field(field)
         };
         Column {
             name: field.name().clone(),

@@ -1,7 +1,7 @@
 //! How values are spelt in text output.
 
 use mapjoin_scan::{Buffer, Bump, Cell, Quoting, Seen, Syntax, unquote};
-use mapjoin_types::{ColumnType, Error, Result, Type, map_cells, quoted};
+use mapjoin_types::{ColumnType, Error, Result, Type, json, map_cells, quoted};
 use serde::{Deserialize, Serialize};
 
 use crate::spec::{DELIMITER_NAMES, FormatName, Options};
@@ -252,21 +252,11 @@ impl Style {
         if let Self::Delimited(dialect) = self {
             return Ok(dialect.spell(cells, scratch)?);
         }
-        let nested = column_type
-            .stored
-            .as_ref()
-            .is_some_and(|stored| stored.is_nested());
-        let bare = |cell: Cell| match column_type.ty {
-            Type::Bool => is_json_boolean(cell),
-            ty if ty.is_numeric() || ty == Type::Dynamic => is_json_number(cell),
-            _ if column_type.is_bare => is_json_number(cell) || is_json_boolean(cell),
-            _ => nested,
-        };
         let spelled = map_cells(cells, scratch, |_, cell, out| {
-            if bare(cell) {
+            if json::is_bare(cell, column_type) {
                 return Ok(Some(cell));
             }
-            write_json_string(cell, out);
+            json::write_string(cell, out);
             Ok(None)
         })?;
         let null = Cell::copied(b"null", scratch);
@@ -320,28 +310,5 @@ impl Style {
             .map(spell)
             .collect::<Result<Vec<_>>>()?
             .join(self.separator()))
-    }
-}
-
-fn is_json_boolean(cell: Cell) -> bool {
-    matches!(cell.bytes(), b"true" | b"false")
-}
-
-fn is_json_number(cell: Cell) -> bool {
-    mapjoin_types::number::is_canonical_integer(cell)
-        || (matches!(cell.bytes(), [b'-' | b'0'..=b'9', ..])
-            && serde_json::from_slice::<serde::de::IgnoredAny>(cell.bytes()).is_ok())
-}
-
-fn write_json_string(cell: Cell, out: &mut Buffer) {
-    if cell.bytes().iter().fold(false, |special, &byte| {
-        special | (byte < 0x20) | (byte == b'"') | (byte == b'\\')
-    }) {
-        serde_json::to_writer(out, &String::from_utf8_lossy(cell.bytes()))
-            .expect("writing to memory");
-    } else {
-        out.push(b'"');
-        out.push_cell(cell);
-        out.push(b'"');
     }
 }

@@ -10,6 +10,12 @@ fn common_type(left: Type, right: Type) -> Result<Option<Type>> {
     let is_open = |ty: Type| ty.is_text() || ty == Type::Null;
     Ok(Some(match (left, right) {
         _ if is_open(left) && is_open(right) => return Ok(None),
+        _ if [left, right]
+            .iter()
+            .all(|&ty| ty.is_nested() || is_open(ty)) =>
+        {
+            return Ok(None);
+        }
         _ if left == right => left,
         (Type::Null, only) | (only, Type::Null) => only,
         _ if [left, right]

@@ -26,7 +26,17 @@ impl TypedExpr {
             expr,
             column_type: ty.into(),
             origin: None,
-            is_value: !ty.is_text() && ty != Type::Null,
+            is_value: !travels_as_text(ty),
+        }
+    }
+
+    /// A result whose type has parts, or is that of a part. It may come as text.
+    pub fn of_type(expr: Expr, column_type: ColumnType) -> Self {
+        Self {
+            expr,
+            column_type,
+            origin: None,
+            is_value: false,
         }
     }
 
@@ -113,7 +123,7 @@ impl TypedExpr {
 
     pub fn to(&self, ty: Type) -> Expr {
         match self.ty() {
-            _ if ty.is_text() || ty == Type::Null => self.cells(),
+            _ if travels_as_text(ty) => self.cells(),
             own if self.is_value
                 && (own == ty || (own.is_exact() && matches!(ty, Type::Number))) =>
             {
@@ -135,10 +145,8 @@ impl TypedExpr {
 
     /// The value as we would print it, if it may still be text that is spelt some other way.
     pub fn canonical(&self) -> Self {
-        let is_spelt_by_file = !self.ty().is_text()
-            && self.ty() != Type::Null
-            && !self.is_value
-            && self.column_type.stored.is_none();
+        let is_spelt_by_file =
+            !travels_as_text(self.ty()) && !self.is_value && self.column_type.stored.is_none();
         if is_spelt_by_file {
             self.cast(self.ty())
         } else {
@@ -199,9 +207,9 @@ impl TypedExpr {
                 Type::Date
             }),
             (ty, _) if ty.is_text() => Ok(Type::Dynamic),
-            (ty @ (Type::Bool | Type::Float), _) => Err(Error::usage(format!(
-                "a date is needed here, and this is a {ty}"
-            ))),
+            (ty @ (Type::Bool | Type::Float | Type::List | Type::Struct | Type::Map), _) => Err(
+                Error::usage(format!("a date is needed here, and this is a {ty}")),
+            ),
             _ => Ok(Type::Date),
         }
     }
@@ -225,6 +233,11 @@ impl TypedExpr {
     pub fn is_untyped(&self) -> bool {
         matches!(self.ty(), Type::Cell | Type::Dynamic)
     }
+}
+
+/// Whether text is as good a form for its values as any, so that nothing is ever cast to it.
+fn travels_as_text(ty: Type) -> bool {
+    ty.is_text() || ty.is_nested() || ty == Type::Null
 }
 
 /// `sign` is one of `+ - * / %`.

@@ -27,13 +27,13 @@ pub fn unify(values: &[&TypedExpr]) -> Result<ColumnType> {
         .max()
         .unwrap_or(0);
     Ok(Type::into(match first.ty() {
+        _ if all(|ty| ty.is_nested() || ty == Type::Text) => Type::Text,
         _ if all(|ty| ty == Type::Int) => Type::Int,
         _ if all(|ty| matches!(ty, Type::Int | Type::Decimal(_))) => Type::Decimal(scale),
         _ if all(Type::is_exact) => Type::Number,
         _ if all(Type::is_numeric) => Type::Float,
         only if known.iter().all(|value| value.ty() == only) && !only.is_text() => only,
         _ if all(Type::is_temporal) => Type::Timestamp,
-        _ if all(|ty| ty == Type::Text) => Type::Text,
         _ if known.iter().any(|value| value.ty().is_text()) => return Ok(untyped(&known)),
         ty => {
             let other = known
@@ -124,7 +124,7 @@ pub fn choice(results: &[&TypedExpr], build: impl FnOnce(Vec<Expr>) -> Expr) -> 
         column_type.ty,
     );
     Ok(TypedExpr {
-        column_type: if column_type.ty.is_text() {
+        column_type: if column_type.ty.is_text() || column_type.ty.is_nested() {
             column_type
         } else {
             typed.column_type

@@ -194,6 +194,7 @@ impl Cast {
             Type::Cell | Type::Dynamic | Type::Text | Type::Null => {
                 Vector::Cells(cells()?).into_array()
             }
+            Type::List | Type::Struct | Type::Map => Vector::Cells(cells()?).into_array(),
             Type::Int | Type::Decimal(_) | Type::Number => self.exact(cells()?),
             Type::Float => {
                 let mut digits = Digits::default();

@@ -5,6 +5,8 @@ use std::fmt;
 use arrow_schema::{DataType, TimeUnit};
 use serde::{Deserialize, Serialize};
 
+use crate::nested::Part;
+
 /// What a column or an expression holds. Between stages any of these may travel as text.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Type {
@@ -26,6 +28,10 @@ pub enum Type {
     Timestamp,
     /// The literal `NULL`.
     Null,
+    /// The text of this and the next two is JSON. [`ColumnType::parts`] says what they hold.
+    List,
+    Struct,
+    Map,
 }
 
 impl Type {
@@ -43,16 +49,24 @@ impl Type {
             DataType::Dictionary(_, values) => Self::of(values),
             // These print as times of day and as numbers, and are put in order as such.
             DataType::Time32(_) | DataType::Time64(_) | DataType::Duration(_) => Self::Cell,
+            DataType::List(_)
+            | DataType::LargeList(_)
+            | DataType::ListView(_)
+            | DataType::LargeListView(_)
+            | DataType::FixedSizeList(..) => Self::List,
+            DataType::Struct(_) => Self::Struct,
+            DataType::Map(..) => Self::Map,
             other if other.is_integer() => Self::Int,
             other if other.is_floating() => Self::Float,
             _ => Self::Text,
         }
     }
 
-    /// The Arrow type, where that does not depend on the data.
+    /// The Arrow type, where that depends neither on the data nor on parts.
     pub fn arrow(self) -> Option<DataType> {
         Some(match self {
             Self::Cell | Self::Dynamic | Self::Number => return None,
+            Self::List | Self::Struct | Self::Map => return None,
             Self::Text | Self::Null => DataType::Utf8,
             Self::Bool => DataType::Boolean,
             Self::Int => DataType::Int64,
@@ -81,6 +95,10 @@ impl Type {
         matches!(self, Self::Date | Self::Timestamp)
     }
 
+    pub fn is_nested(self) -> bool {
+        matches!(self, Self::List | Self::Struct | Self::Map)
+    }
+
     /// The digits after the point that all values have.
     pub fn scale(self) -> u8 {
         match self {
@@ -102,6 +120,9 @@ impl fmt::Display for Type {
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::Null => "NULL",
+            Self::List => "list",
+            Self::Struct => "struct",
+            Self::Map => "map",
         })
     }
 }
@@ -140,9 +161,12 @@ pub struct ColumnType {
     /// The type it has in a Parquet file or a data frame, and keeps when passed along.
     pub stored: Option<DataType>,
     pub extension: Option<Extension>,
-    /// JSON had its cells without quotes. Those that are numbers or booleans are written as such,
-    /// and it changes nothing else.
+    /// JSON had its cells without quotes. Those that are numbers, booleans, arrays or objects are
+    /// written as such, and it changes nothing else.
     pub is_bare: bool,
+    /// What a list, a struct or a map holds. For untyped cells of JSON, these are the parts that the
+    /// leading rows had, and only suggest how to write them.
+    pub parts: Vec<Part>,
 }
 
 /// What Parquet and Arrow say of a column beyond its type.

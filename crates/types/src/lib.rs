@@ -7,10 +7,11 @@ pub mod date;
 mod dictionary;
 mod dynamic;
 mod error;
+pub mod json;
 pub mod key_codec;
 mod key_normalization;
 pub mod mixing;
-mod nested;
+pub mod nested;
 pub mod number;
 mod number_array;
 pub mod order;
@@ -32,6 +33,7 @@ pub use error::{
     thousands,
 };
 pub use key_normalization::{KeyNormalization, address, is_padding};
+pub use nested::{Lists, Maps, Part};
 pub use number_array::{
     LARGEST_EXACT_SCALE, Number, NumberBuilder, Numbers, ShortNumbers, decimal_array,
 };

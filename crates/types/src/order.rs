@@ -95,7 +95,7 @@ impl Order {
                     |row, out| self.write_number_cell(cells[row], &mut digits, out),
                 )
             }
-            Type::Text | Type::Null => {
+            Type::Text | Type::Null | Type::List | Type::Struct | Type::Map => {
                 let cells = value.cells(scratch)?;
                 self.each(
                     cells.len(),

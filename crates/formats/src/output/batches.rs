@@ -14,7 +14,7 @@ use super::batch_pool::BatchPool;
 use super::inference::InferringWriter;
 use super::parquet::ParquetWriter;
 use super::terminal::AlignedTable;
-use super::typed::{field, known_type};
+use super::typed::field;
 use super::xlsx::Sheet;
 use crate::table::Column;
 
@@ -75,7 +75,7 @@ pub fn batch_writer<'a>(
         OutputFormat::Aligned => vec![Some(DataType::Utf8); columns.len()],
         _ => columns
             .iter()
-            .map(|column| known_type(&column.column_type))
+            .map(|column| column.column_type.arrow())
             .collect(),
     };
     let field = |(column, ty): (&Column, &Option<DataType>)| {

@@ -5,6 +5,7 @@ mod batches;
 mod encoding;
 mod inference;
 mod naming;
+mod nested;
 mod parquet;
 mod read_back;
 mod terminal;

@@ -54,7 +54,9 @@ impl<'a> AlignedTable<'a> {
             .map(|row| row[column].as_bytes())
             .filter(|cell| !cell.is_empty());
         ty.is_numeric()
-            || (*ty != Type::Text && cells.all(|cell| digits.read(cell, parse_options.decimal)))
+            || (*ty != Type::Text
+                && !ty.is_nested()
+                && cells.all(|cell| digits.read(cell, parse_options.decimal)))
     }
 
     fn print(&mut self) -> Result<()> {

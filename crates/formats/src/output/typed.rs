@@ -11,17 +11,14 @@ use arrow_schema::extension::{EXTENSION_TYPE_METADATA_KEY, EXTENSION_TYPE_NAME_K
 use arrow_schema::{DataType, Field, Schema, TimeUnit};
 use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_types::date::{self, Zone};
+use mapjoin_types::nested::UNTYPED_MARK;
 use mapjoin_types::{
     Cast, ColumnType, Error, Extension, Result, Type, Vector, binary, is_valid, quoted,
 };
 
-use crate::columnar::{EXTENSIONS, UNTYPED_MARK};
+use super::nested::nested_array;
+use crate::columnar::EXTENSIONS;
 use crate::table::Column;
-
-/// The type of a column, unless that depends on what its cells turn out to be.
-pub(super) fn known_type(column_type: &ColumnType) -> Option<DataType> {
-    column_type.stored.clone().or(column_type.ty.arrow())
-}
 
 /// A column's field, with the marks that make it read back as what it is.
 pub(super) fn field(column: &Column, data_type: DataType) -> Field {
@@ -85,6 +82,9 @@ pub fn to_array<'a>(
         (_, DataType::Null) => Ok(new_null_array(target, value.len())),
         (_, DataType::Dictionary(_, values)) => {
             convert(&to_array(value.clone(), column_type, values, scratch)?)
+        }
+        _ if column_type.ty.is_nested() && column_type.stored.is_none() => {
+            nested_array(&value, column_type, target, scratch)
         }
         (_, nested) if nested.is_nested() => from_json(cells()?, target),
         (_, DataType::Binary | DataType::LargeBinary | DataType::BinaryView) => {

@@ -144,9 +144,11 @@ impl StoredColumn {
     fn of(Column { name, column_type }: &Column) -> Result<Self> {
         let scale = column_type.ty.scale();
         let extension_name = |extension| word_for(&EXTENSIONS, extension);
+        // A nested type follows from its Arrow type.
+        let ty = Some(column_type.ty).filter(|ty| !ty.is_nested());
         Ok(Self {
             name: name.clone(),
-            ty: word_for(&types(scale), column_type.ty),
+            ty: word_for(&types(scale), ty.unwrap_or(Type::Text)),
             scale,
             decimal: column_type.parse_options.decimal.map(char::from),
             dates: column_type.parse_options.dates.clone(),
@@ -161,8 +163,10 @@ impl StoredColumn {
             Some(text) => Some(decode_type(text)?),
             None => None,
         };
+        let ty = value_of(&types(self.scale.min(PRECISION)), &self.ty)?;
+        let nested = stored.as_ref().map(ColumnType::of_stored);
+        let nested = nested.filter(|column_type| column_type.ty.is_nested());
         let column_type = ColumnType {
-            ty: value_of(&types(self.scale.min(PRECISION)), &self.ty)?,
             parse_options: ParseOptions {
                 decimal: self.decimal.map(|mark| mark as u8),
                 dates: self.dates,
@@ -170,6 +174,7 @@ impl StoredColumn {
             stored,
             extension: self.extension.and_then(|name| value_of(&EXTENSIONS, &name)),
             is_bare: self.bare,
+            ..nested.unwrap_or(ty.into())
         };
         Some(Column {
             name: self.name,

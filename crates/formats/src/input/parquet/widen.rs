@@ -31,15 +31,11 @@ pub(super) fn common_column_type(ours: &ColumnType, theirs: &ColumnType) -> Colu
         .any(|side| side.extension.is_some() && !side.stored.as_ref().is_some_and(is_text));
     match common_type(our_type, their_type).filter(|_| !has_uuid) {
         Some(stored) => {
-            let ty = if [ours.ty, theirs.ty].contains(&Type::Cell) {
-                Type::Cell
-            } else {
-                Type::of(&stored)
-            };
-            ColumnType {
-                stored: Some(stored),
-                ..ty.into()
+            let mut common = ColumnType::of_stored(&stored);
+            if [ours.ty, theirs.ty].contains(&Type::Cell) {
+                common.ty = Type::Cell;
             }
+            common
         }
         None if our_type.is_nested() => ours.clone(),
         None if their_type.is_nested() => theirs.clone(),

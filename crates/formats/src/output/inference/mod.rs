@@ -19,7 +19,7 @@ use mapjoin_types::{Result, Vector};
 
 use crate::output::batch_pool::BatchPool;
 use crate::output::batches::{BatchWorker, BatchWriter};
-use crate::output::typed::{field, known_type, to_array};
+use crate::output::typed::{field, to_array};
 use crate::table::Column;
 use evidence::Evidence;
 
@@ -99,7 +99,7 @@ impl<'a> InferringWriter<'a> {
         self.columns
             .iter()
             .enumerate()
-            .filter(|(_, column)| known_type(&column.column_type).is_none())
+            .filter(|(_, column)| column.column_type.arrow().is_none())
     }
 }
 
