@@ -56,6 +56,17 @@ impl<'q> Binder<'q> {
                 }
                 ("substr", arguments)
             }
+            E::Overlay {
+                expr,
+                overlay_what,
+                overlay_from,
+                overlay_for,
+            } => {
+                let parts = [expr, overlay_what, overlay_from]
+                    .into_iter()
+                    .chain(overlay_for);
+                ("overlay", self.all(parts.map(|part| &**part), scope)?)
+            }
             E::Trim {
                 trim_where,
                 trim_what,

@@ -67,6 +67,12 @@ pub(crate) trait Arguments<'a> {
         })
     }
 
+    /// Likewise, for an argument that may be left out.
+    fn optional_integers(&self, position: usize) -> Result<Option<&'a [i64]>> {
+        let is_given = position < self.count();
+        is_given.then(|| self.integers(position)).transpose()
+    }
+
     /// The rows in which no argument is NULL, or `None` if that is all rows.
     fn validity(&self) -> Result<Option<NullBuffer>> {
         let mut all = None;

@@ -6,13 +6,16 @@
 mod dispatch;
 mod kernel;
 mod registry;
+mod spark_type;
 
 mod by_entry;
 mod conditional;
 mod dates;
+mod encodings;
 mod math;
 mod operators;
 mod text;
+mod types;
 
 mod join_state;
 mod lookup_fields;
@@ -22,4 +25,4 @@ pub use dates::{add_interval, plus_or_minus};
 pub(crate) use kernel::{Arguments, Kernel};
 pub(crate) use operators::{KindsSeen, kernel_of};
 use registry::{Definition, ScalarCall};
-pub use registry::{bind, check_argument_count};
+pub use registry::{bind, check_argument_count, names_by_family};

@@ -1,6 +1,9 @@
 //! Finds scalar functions by name: for the binder to bind a call, and for a program to evaluate it.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
+use std::panic::Location;
+use std::path::Path;
 
 use mapjoin_plan::{Expr, NamedFunction, TypedExpr};
 use mapjoin_types::date::Zone;
@@ -17,6 +20,8 @@ pub(super) struct Definition {
     parameters: &'static [Type],
     binding: Binding,
     evaluation: Evaluation,
+    /// The source file that defines it, which tells its family.
+    file: &'static str,
 }
 
 enum Binding {
@@ -47,6 +52,7 @@ impl Definition {
     /// A function whose types are always the same. [`Type::Text`] takes any value as it prints.
     ///
     /// Binding checks the number of arguments, and casts each to its parameter's type.
+    #[track_caller]
     pub const fn new(
         names: &'static [&'static str],
         parameters: &'static [Type],
@@ -54,15 +60,16 @@ impl Definition {
         evaluate: Evaluate,
     ) -> Self {
         Self {
-            names,
             argument_counts: parameters.len()..=parameters.len(),
             parameters,
             binding: Binding::Returns(result),
             evaluation: Evaluation::Direct(evaluate),
+            ..Self::hidden(names)
         }
     }
 
     /// A function that `bind` turns into an expression, of other functions or of its own kernel.
+    #[track_caller]
     pub const fn custom(
         names: &'static [&'static str],
         argument_counts: RangeInclusive<usize>,
@@ -76,6 +83,7 @@ impl Definition {
     }
 
     /// A function that SQL cannot call by name.
+    #[track_caller]
     pub const fn hidden(names: &'static [&'static str]) -> Self {
         Self {
             names,
@@ -83,6 +91,7 @@ impl Definition {
             parameters: &[],
             binding: Binding::Hidden,
             evaluation: Evaluation::None,
+            file: Location::caller().file(),
         }
     }
 
@@ -119,9 +128,25 @@ fn find(name: &str) -> Result<&'static Definition> {
     found.ok_or_else(|| unsupported(name))
 }
 
+/// All the names that SQL can call, by the module of `functions` that defines them.
+pub fn names_by_family() -> BTreeMap<&'static str, BTreeSet<&'static str>> {
+    let mut families: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
+    for definition in inventory::iter::<Definition>() {
+        if matches!(definition.binding, Binding::Hidden) {
+            continue;
+        }
+        let parts = Path::new(definition.file).iter().rev();
+        let module = parts.take_while(|part| *part != "functions").last();
+        let family = module.and_then(|module| Path::new(module).file_stem()?.to_str());
+        let names = families.entry(family.unwrap_or_default()).or_default();
+        names.extend(definition.names);
+    }
+    families
+}
+
 fn unsupported(name: &str) -> Error {
     Error::usage(format!("the function {name} is not supported"))
-        .fix("the SQL page of the manual lists those that are")
+        .fix("the Functions page of the manual lists those that are")
 }
 
 /// Binds a call of a function, by any of its names in lower case.

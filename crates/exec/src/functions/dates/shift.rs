@@ -13,13 +13,16 @@ use super::unit::{Length, Unit};
 use super::unix::{from_unix_micros, unix_micros};
 use crate::functions::{Arguments, Definition, ScalarCall};
 
-register!(Definition::custom(&["date_add", "date_sub"], 2..=2, bind_days).evaluated_by(add_days));
+register!(
+    Definition::custom(&["date_add", "dateadd", "date_sub"], 2..=2, bind_days)
+        .evaluated_by(add_days)
+);
 register!(Definition::custom(&["add_months"], 2..=2, bind_months).evaluated_by(add_months));
 register!(Definition::custom(&["last_day"], 1..=1, bind_last_day));
 
 fn bind_days(call: &ScalarCall) -> Result<TypedExpr> {
     let moment = &call.arguments[0];
-    let sign = if call.name == "date_add" { 1 } else { -1 };
+    let sign = if call.name == "date_sub" { -1 } else { 1 };
     let days = times(&call.arguments[1], sign)?;
     moment.temporal()?;
     shift_days(&moment.cast(Type::Date), &days)

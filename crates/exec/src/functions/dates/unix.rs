@@ -7,22 +7,56 @@ use mapjoin_plan::{NamedFunction, Setting, TypedExpr, whole_quotient};
 use mapjoin_types::date::{Moment, SECOND, is_in_calendar};
 use mapjoin_types::{ReadAs, Result, Type, Vector};
 
-use super::moments::{out_of_range, times};
+use super::moments::{out_of_range, ticks, times};
 use super::parse::with_pattern;
 use crate::functions::{Arguments, Definition, ScalarCall};
 
 register!(Definition::custom(
-    &["unix_timestamp", "epoch"],
+    &["unix_timestamp", "to_unix_timestamp", "epoch"],
     1..=2,
-    unix_seconds
+    |call| since_1970(call, SECOND)
 ));
-register!(Definition::hidden(&["timestamp_micros"]).evaluated_by(on_clock));
+register!(Definition::custom(
+    &["unix_seconds", "unix_millis", "unix_micros"],
+    1..=1,
+    |call| since_1970(call, micros_in_unit(call.name))
+));
+register!(
+    Definition::custom(
+        &["timestamp_micros", "timestamp_millis", "timestamp_seconds"],
+        1..=1,
+        |call| {
+            Ok(from_unix_micros(&times(
+                &call.arguments[0],
+                micros_in_unit(call.name),
+            )?))
+        }
+    )
+    .evaluated_by(on_clock)
+);
+register!(Definition::custom(&["unix_date"], 1..=1, |call| {
+    ticks(&call.arguments[0], Type::Date)
+}));
+register!(Definition::custom(
+    &["date_from_unix_date"],
+    1..=1,
+    |call| {
+        call.bind(
+            "date_add",
+            &[TypedExpr::text("1970-01-01"), call.arguments[0].clone()],
+        )
+    }
+));
 register!(Definition::custom(
     &["current_timestamp", "now"],
     0..=0,
     now
 ));
-register!(Definition::custom(&["current_date"], 0..=0, today));
+register!(Definition::custom(
+    &["current_date", "curdate"],
+    0..=0,
+    today
+));
 
 pub(super) fn unix_micros(moment: &TypedExpr) -> TypedExpr {
     TypedExpr::new(moment.read(ReadAs::UnixMicros), Type::Int)
@@ -37,11 +71,22 @@ pub(super) fn from_unix_seconds(seconds: &TypedExpr) -> Result<TypedExpr> {
     Ok(from_unix_micros(&times(seconds, SECOND)?))
 }
 
-fn unix_seconds(call: &ScalarCall) -> Result<TypedExpr> {
+/// Of the unit that a function's name ends in.
+fn micros_in_unit(name: &str) -> i64 {
+    match name.rsplit('_').next() {
+        Some("seconds") => SECOND,
+        Some("millis") => SECOND / 1000,
+        _ => 1,
+    }
+}
+
+/// Whole units of so many microseconds, rounded down.
+fn since_1970(call: &ScalarCall, unit: i64) -> Result<TypedExpr> {
     let micros = unix_micros(&with_pattern(call)?);
-    let to_whole_seconds = NamedFunction::new("floor").with(Setting::Number(-6));
-    let micros = TypedExpr::new(to_whole_seconds.of([micros.expr]), Type::Decimal(0));
-    whole_quotient(&micros, &TypedExpr::integer(SECOND))
+    let digits = -i64::from(unit.ilog10());
+    let to_whole_units = NamedFunction::new("floor").with(Setting::Number(digits));
+    let micros = TypedExpr::new(to_whole_units.of([micros.expr]), Type::Decimal(0));
+    whole_quotient(&micros, &TypedExpr::integer(unit))
 }
 
 fn now(_: &ScalarCall) -> Result<TypedExpr> {

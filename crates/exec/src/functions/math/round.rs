@@ -1,4 +1,5 @@
-//! `round`, `floor`, `ceil` and `trunc`, to a number of digits after the point that may be negative.
+//! `round`, `bround`, `floor`, `ceil` and `trunc`, to a number of digits after the point that may be
+//! negative.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
@@ -11,6 +12,7 @@ use crate::functions::operators::{numbers_of, overflow};
 use crate::functions::{Arguments, Definition, Kernel, ScalarCall};
 
 register!(Definition::custom(&["round"], 1..=2, bind).prepared_by(prepare));
+register!(Definition::custom(&["bround"], 1..=2, bind).prepared_by(prepare));
 register!(Definition::custom(&["floor"], 1..=1, bind_to_whole).prepared_by(prepare));
 register!(Definition::custom(&["ceil", "ceiling"], 1..=1, bind_to_whole).prepared_by(prepare));
 register!(Definition::custom(&["trunc", "truncate"], 1..=2, bind_trunc).prepared_by(prepare));
@@ -55,6 +57,7 @@ fn bind_trunc(call: &ScalarCall) -> Result<TypedExpr> {
 #[derive(Clone, Copy)]
 enum Rounding {
     HalfAway,
+    HalfEven,
     Down,
     Up,
     TowardZero,
@@ -68,6 +71,7 @@ struct Round {
 fn prepare(function: &NamedFunction) -> Result<Box<dyn Kernel>> {
     let rounding = match &function.name[..] {
         "round" => Rounding::HalfAway,
+        "bround" => Rounding::HalfEven,
         "floor" => Rounding::Down,
         "ceil" => Rounding::Up,
         _ => Rounding::TowardZero,
@@ -114,6 +118,12 @@ fn round_exact(rounding: Rounding, digits: i8, units: i128, scale: u8) -> Option
         .unwrap_or(i128::MAX);
     let kept = match rounding {
         Rounding::HalfAway => rescale(units, dropped, 0)?,
+        Rounding::HalfEven => {
+            let away = rescale(units, dropped, 0)?;
+            let is_tie =
+                usize::from(dropped) < POWERS_OF_TEN.len() && (units % unit).abs() == unit / 2;
+            if is_tie { away - away % 2 } else { away }
+        }
         Rounding::Down => units.div_euclid(unit),
         Rounding::Up => -(-units).div_euclid(unit),
         Rounding::TowardZero => units / unit,
@@ -135,6 +145,7 @@ fn round_float(rounding: Rounding, digits: i8, value: f64) -> f64 {
     };
     let (whole, boundary) = match rounding {
         Rounding::HalfAway => (scaled.round(), scaled.floor() + 0.5),
+        Rounding::HalfEven => (scaled.round_ties_even(), scaled.floor() + 0.5),
         Rounding::Down => (scaled.floor(), scaled.round()),
         Rounding::Up => (scaled.ceil(), scaled.round()),
         Rounding::TowardZero => (scaled.trunc(), scaled.round()),

@@ -1,4 +1,4 @@
-//! `abs`, `sign` and remainders, which are rewritten as arithmetic.
+//! Signs, quotients and remainders, which are rewritten as arithmetic.
 
 use inventory::submit as register;
 use mapjoin_plan::Comparison::{Equal, Greater, Less};
@@ -8,7 +8,14 @@ use mapjoin_types::Result;
 use crate::functions::{Definition, ScalarCall};
 
 register!(Definition::custom(&["abs"], 1..=1, absolute));
-register!(Definition::custom(&["sign"], 1..=1, sign));
+register!(Definition::custom(&["sign", "signum"], 1..=1, sign));
+register!(Definition::custom(&["negative"], 1..=1, |call| {
+    arithmetic('-', &TypedExpr::integer(0), &number(call)?)
+}));
+register!(Definition::custom(&["positive"], 1..=1, number));
+register!(Definition::custom(&["try_divide"], 2..=2, |call| {
+    arithmetic('/', &call.arguments[0], &call.arguments[1])
+}));
 register!(Definition::custom(&["mod"], 2..=2, remainder));
 register!(Definition::custom(&["pmod"], 2..=2, positive_remainder));
 

@@ -39,7 +39,7 @@ pub(super) fn characters(cell: Cell, start: i64, end: i64) -> Cell {
     }
 }
 
-pub(super) fn text(cell: Cell<'_>) -> &str {
+pub(crate) fn text(cell: Cell<'_>) -> &str {
     cell.text().unwrap_or_default()
 }
 
@@ -71,7 +71,7 @@ fn subjects<'a>(arguments: &dyn Arguments<'a>) -> Result<&'a [Cell<'a>]> {
 /// A result that is a part of the first argument, for which nothing is copied. It is NULL where any
 /// argument is.
 #[inline(always)]
-pub(super) fn narrow<'a>(
+pub(crate) fn narrow<'a>(
     arguments: &dyn Arguments<'a>,
     mut part: impl FnMut(usize, Cell<'a>) -> Cell<'a>,
 ) -> Result<Vector<'a>> {
@@ -89,7 +89,7 @@ pub(super) fn narrow<'a>(
 /// A result that `write` appends for each row and its first argument. It is NULL where any argument
 /// is.
 #[inline(always)]
-pub(super) fn rewrite<'a>(
+pub(crate) fn rewrite<'a>(
     arguments: &dyn Arguments<'a>,
     mut write: impl FnMut(usize, Cell<'a>, &mut Buffer) -> Result<()>,
 ) -> Result<Vector<'a>> {

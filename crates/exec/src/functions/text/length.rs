@@ -1,6 +1,7 @@
-//! `length` and `octet_length`.
+//! `length`, `octet_length` and `bit_length`.
 
 use inventory::submit as register;
+use mapjoin_plan::{TypedExpr, arithmetic};
 use mapjoin_types::Type::{Int, Text};
 use mapjoin_types::{Result, Vector};
 
@@ -16,6 +17,10 @@ register!(Definition::new(
     Int,
     octet_length
 ));
+register!(Definition::custom(&["bit_length"], 1..=1, |call| {
+    let bytes = call.bind("octet_length", call.arguments)?;
+    arithmetic('*', &bytes, &TypedExpr::integer(8))
+}));
 
 fn length<'a>(arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
     let texts = arguments.cells(0)?;

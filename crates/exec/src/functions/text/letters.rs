@@ -1,5 +1,7 @@
 //! Functions of single characters: their case, their order, their numbers and their normal form.
 
+use std::iter::once;
+
 use inventory::submit as register;
 use mapjoin_plan::{Function, TypedExpr};
 use mapjoin_scan::{Buffer, Cell};
@@ -19,7 +21,7 @@ register!(Definition::new(
     Int,
     code_point
 ));
-register!(Definition::custom(&["chr", "char"], 1..=1, bind_character));
+register!(Definition::custom(&["chr", "char"], 1..=1, bind_character).evaluated_by(characters));
 register!(Definition::custom(
     &["nfkc_normalize"],
     1..=1,
@@ -70,14 +72,29 @@ fn code_point<'a>(arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
     arguments.map_to_integers(|row| text(texts[row]).chars().next().map_or(0, |c| c as i64))
 }
 
+fn character(number: i64) -> Option<char> {
+    char::from_u32(number.try_into().ok()?)
+}
+
+/// Of a literal it is a literal, and so can stand where a separator or a pattern must be one.
 fn bind_character(call: &ScalarCall) -> Result<TypedExpr> {
-    let number = call.arguments[0]
-        .literal()
-        .and_then(|text| text.parse().ok());
-    let character = number
-        .and_then(char::from_u32)
-        .ok_or_else(|| Error::usage("chr takes the number of a character, as a literal"))?;
-    Ok(TypedExpr::text(&character.to_string()))
+    let number = &call.arguments[0];
+    let literal = number.literal().and_then(|text| text.parse().ok());
+    if let Some(character) = literal.and_then(character) {
+        return Ok(TypedExpr::text(&character.to_string()));
+    }
+    number.numeric()?;
+    Ok(TypedExpr::new(call.function().of([number.to(Int)]), Text))
+}
+
+fn characters<'a>(arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
+    let numbers = arguments.integers(0)?;
+    rewrite(arguments, |row, _, out| {
+        let number = numbers[row];
+        let unknown = || Error::data(format!("no character has the number {number}"));
+        push_chars(out, once(character(number).ok_or_else(unknown)?));
+        Ok(())
+    })
 }
 
 fn bind_normalize(call: &ScalarCall) -> Result<TypedExpr> {

@@ -4,6 +4,8 @@ mod cells;
 
 mod concat;
 mod crc32;
+mod distance;
+mod format_number;
 mod length;
 mod letters;
 mod like;
@@ -14,3 +16,5 @@ mod search;
 mod split;
 mod substring;
 mod trim;
+
+pub(super) use cells::{narrow, rewrite, text};

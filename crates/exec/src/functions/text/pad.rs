@@ -1,4 +1,4 @@
-//! `lpad`, `rpad` and `repeat`.
+//! `lpad`, `rpad`, `repeat` and `space`.
 
 use inventory::submit as register;
 use mapjoin_plan::TypedExpr;
@@ -12,6 +12,9 @@ use crate::functions::{Arguments, Definition, ScalarCall};
 register!(padding(&["lpad"], pad::<true>));
 register!(padding(&["rpad"], pad::<false>));
 register!(Definition::new(&["repeat"], &[Text, Int], Text, repeat));
+register!(Definition::custom(&["space"], 1..=1, |call| {
+    call.bind("repeat", &[TypedExpr::text(" "), call.arguments[0].clone()])
+}));
 
 const fn padding(names: &'static [&'static str], evaluate: Evaluate) -> Definition {
     Definition::new(names, &[Text, Int, Text], Text, evaluate)
