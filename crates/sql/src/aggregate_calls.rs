@@ -7,6 +7,7 @@ use sqlparser::ast::{OrderByExpr, OrderBySort};
 
 use crate::binder::Binder;
 use crate::call_syntax::CallSyntax;
+use crate::literal::literal;
 use crate::scope::Scope;
 
 /// It tells which keys a grouping set has. That is no aggregate, but it stands where they do.
@@ -64,9 +65,11 @@ impl<'q> Binder<'q> {
             Some(filter) => Some(self.expr(filter, scope)?.condition()?),
             None => None,
         };
+        let mut arguments = self.all(syntax.arguments.iter().copied(), scope)?;
+        arguments.extend(syntax.separator.map(literal).transpose()?);
         Ok(Operands {
             filter,
-            arguments: self.all(syntax.arguments.iter().copied(), scope)?,
+            arguments,
             order: self.call_order(syntax.order, scope)?,
             within_group: self.call_order(syntax.within_group, scope)?,
         })
@@ -84,6 +87,7 @@ impl<'q> Binder<'q> {
                 value: self.expr(&key.expr, scope)?,
                 descending: matches!(sort, Some(OrderBySort::Desc)),
                 nulls_first: key.options.nulls_first == Some(true),
+                written: key.to_string(),
             });
         }
         Ok(keys)

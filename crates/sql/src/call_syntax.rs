@@ -13,6 +13,8 @@ pub(crate) struct CallSyntax<'q> {
     pub name: String,
     /// `count(*)` has none.
     pub arguments: Vec<&'q ast::Expr>,
+    /// MySQL's way to give `group_concat` its second argument.
+    pub separator: Option<&'q ast::Value>,
     pub distinct: bool,
     pub filter: Option<&'q ast::Expr>,
     /// The `ORDER BY` inside the parentheses.
@@ -39,6 +41,7 @@ impl<'q> CallSyntax<'q> {
         let mut syntax = Self {
             name: name.to_string().to_lowercase(),
             arguments: Vec::new(),
+            separator: None,
             distinct: false,
             filter: filter.as_deref(),
             order: &[],
@@ -64,6 +67,9 @@ impl<'q> CallSyntax<'q> {
             match clause {
                 FunctionArgumentClause::OrderBy(order) if within_group.is_empty() => {
                     syntax.order = order;
+                }
+                FunctionArgumentClause::Separator(text) if syntax.name == "group_concat" => {
+                    syntax.separator = Some(&text.value);
                 }
                 FunctionArgumentClause::IgnoreOrRespectNulls(treatment) => {
                     syntax.ignores_nulls = Some(ignores_nulls(treatment));

@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU8;
 
 use mapjoin_scan::{Buffer, Bump, Cell, prefetch};
 use mapjoin_types::{Result, Vector};
+use smallvec::SmallVec;
 
 /// Folds the rows of each group into a state. All workers share one accumulator.
 ///
@@ -13,7 +14,8 @@ use mapjoin_types::{Result, Vector};
 /// file or to another machine goes through `write` and `merge`. `finish` gives the results.
 ///
 /// A group's rows are divided among threads, spill files and machines in no fixed way, so the
-/// result must not depend on the order of updates and merges.
+/// result must not depend on the order of updates and merges. One that depends on the order of the
+/// input goes by [`Rows::place`].
 pub(crate) trait Accumulator: Send + Sync + Sized + 'static {
     /// The default is the state of a group with no rows.
     type State: Default + Send + Sync;
@@ -66,7 +68,7 @@ pub(crate) struct Rows<'r> {
 impl Rows<'_> {
     /// Each row's position in the inputs, and its group.
     #[inline(always)]
-    pub fn iter(self) -> impl Iterator<Item = (usize, usize)> {
+    pub fn iter(self) -> impl DoubleEndedIterator<Item = (usize, usize)> {
         let pairs = self.positions.iter().zip(self.groups);
         pairs.map(|(&position, &group)| (position as usize, group as usize))
     }
@@ -78,6 +80,12 @@ pub(crate) struct States<A: Accumulator> {
     /// What the states have allocated. An accumulator that allocates adds to it, so that the
     /// operator spills in time.
     pub heap_bytes: usize,
+}
+
+/// What a state's list counts for in [`States::heap_bytes`].
+#[inline(always)]
+pub(super) fn allocated_bytes<A: smallvec::Array>(items: &SmallVec<A>) -> usize {
+    usize::from(items.spilled()) * items.capacity() * size_of::<A::Item>()
 }
 
 /// Takes distinct values to groups of its own making.

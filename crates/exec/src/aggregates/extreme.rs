@@ -12,7 +12,6 @@ use bytemuck::Pod;
 use inventory::submit as register;
 use mapjoin_plan::{Aggregate, NamedFunction, Setting, TypedExpr};
 use mapjoin_scan::{Buffer, Bump, Cell};
-use mapjoin_types::mixing::Purpose;
 use mapjoin_types::{Result, Type, Vector, canonical_floats};
 
 use super::{Accumulator, AggregateCall, Definition, Rows, StateColumn, States};
@@ -37,12 +36,8 @@ fn bind(call: &mut AggregateCall) -> Result<TypedExpr> {
         let input = call.filtered(&value.cast(ty));
         call.add(Aggregate::of(function, 1), vec![input], ty)?
     } else {
-        let spelt = value.as_column(call.filtered(value));
-        let key = spelt.order_key(|order| {
-            order.purpose = Purpose::Extreme;
-            order.descending = call.name == "max";
-        });
-        call.add(Aggregate::least(), vec![key, spelt.expr], ty)?
+        let key = call.extreme_key(value, call.name == "max");
+        call.add(Aggregate::least(), vec![key, call.filtered(value)], ty)?
     };
     Ok(value.as_column(result.expr))
 }

@@ -12,7 +12,9 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, dispatch};
 use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_types::{Result, Type, Vector};
+use num_bigint::BigInt;
 
+use super::fraction::Fraction;
 use super::{Accumulator, Rows, States};
 
 const BINS: usize = 3;
@@ -160,6 +162,14 @@ impl FloatSum {
             .skip((self.top - top) as usize)
             .zip(bins)
             .for_each(|(sum, part)| *sum += part);
+    }
+
+    /// All the bits that it holds. `None` if it has met an infinity or a NaN.
+    pub fn fraction(&self) -> Option<Fraction> {
+        let join = |sum: BigInt, &bin: &i128| (sum << 64u32) + bin;
+        let mantissa = self.bins.iter().fold(BigInt::ZERO, join);
+        let exponent = 64 * (self.top as i64 - BINS as i64) - 1074;
+        (self.special == 0.0).then(|| Fraction::binary(mantissa, exponent))
     }
 
     pub fn value(&self) -> Option<f64> {

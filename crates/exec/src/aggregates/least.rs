@@ -6,7 +6,7 @@ use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_types::{Result, TextBuilder, Vector};
 use smallvec::SmallVec;
 
-use super::{Accumulator, Definition, Rows, States};
+use super::{Accumulator, Definition, Rows, States, allocated_bytes};
 
 register!(Definition {
     names: &["first in order"],
@@ -42,10 +42,6 @@ impl Winner {
     fn key_and_value(&self) -> Option<(&[u8], &[u8])> {
         Some(self.key_and_value.split_at(self.key_len? as usize))
     }
-
-    fn heap_bytes(&self) -> usize {
-        usize::from(self.key_and_value.spilled()) * self.key_and_value.capacity()
-    }
 }
 
 #[inline(always)]
@@ -57,7 +53,7 @@ fn challenge(states: &mut States<Least>, group: usize, key: Cell, value: Cell) {
     {
         return;
     }
-    states.heap_bytes -= winner.heap_bytes();
+    states.heap_bytes -= allocated_bytes(&winner.key_and_value);
     winner.head = head;
     winner.key_len = Some(key.len() as u32);
     let len = key.len() + value.len();
@@ -70,7 +66,7 @@ fn challenge(states: &mut States<Least>, group: usize, key: Cell, value: Cell) {
     } else {
         [key.bytes(), value.bytes()].concat().into()
     };
-    states.heap_bytes += winner.heap_bytes();
+    states.heap_bytes += allocated_bytes(&winner.key_and_value);
 }
 
 impl Accumulator for Least {

@@ -10,16 +10,32 @@
 mod accumulator;
 mod registry;
 
+mod collection;
+mod exact_sum;
+mod fraction;
+mod percentile;
+mod selection;
+mod wire;
+
+mod approx_distinct;
+mod approx_percentile;
 mod boolean;
+mod collect;
 mod count;
+mod discrete_percentile;
+mod exact_percentile;
 mod extreme;
 mod float_sum;
 mod least;
+mod moments;
+mod pick;
 mod retention;
+mod string_agg;
 mod sum;
 
+use accumulator::allocated_bytes;
 pub(crate) use accumulator::{
     Accumulator, EmitState, Occurrence, Regrouping, Rows, StateColumn, States,
 };
-pub use registry::{AggregateCall, SortKey, is_aggregate};
+pub use registry::{AggregateCall, SortKey, is_aggregate, names};
 pub(crate) use registry::{Definition, state_column};

@@ -1,9 +1,13 @@
 //! Finds aggregates by name: for the binder to bind a call, and for the operator to run it.
 
+use std::ops::RangeInclusive;
+
 use mapjoin_plan::{Aggregate, Expr, Function, NamedFunction, Setting, TypedExpr};
+use mapjoin_types::mixing::Purpose;
 use mapjoin_types::{Error, Result, Type};
 
 use super::StateColumn;
+use crate::functions::check_argument_count;
 
 /// An entry of the registry.
 pub(crate) struct Definition {
@@ -32,6 +36,12 @@ pub fn is_aggregate(name: &str) -> bool {
     find(name).is_some_and(|definition| definition.bind.is_some())
 }
 
+/// All the names that SQL has for aggregates.
+pub fn names() -> impl Iterator<Item = &'static str> {
+    let callable = inventory::iter::<Definition>().filter(|definition| definition.bind.is_some());
+    callable.flat_map(|definition| definition.names).copied()
+}
+
 /// An aggregate's states, for no groups as yet.
 pub(crate) fn state_column(aggregate: &Aggregate) -> Result<Box<dyn StateColumn>> {
     let NamedFunction { name, settings } = &aggregate.function.named;
@@ -49,6 +59,8 @@ pub struct SortKey {
     pub value: TypedExpr,
     pub descending: bool,
     pub nulls_first: bool,
+    /// As the query has it.
+    pub written: String,
 }
 
 /// A call in a query, with its arguments bound, but neither counted nor cast.
@@ -78,7 +90,9 @@ impl<'c> AggregateCall<'c> {
     pub fn bind(mut self) -> Result<TypedExpr> {
         let bind = find(self.name).and_then(|definition| definition.bind);
         let result = bind.ok_or_else(|| unknown(self.name))?(&mut self)?;
-        self.refuse_if(!self.order.is_empty(), "ORDER BY")?;
+        if let Some(key) = self.order.first() {
+            self.refuse_if(true, &format!("ORDER BY {}", key.written))?;
+        }
         self.refuse_if(!self.within_group.is_empty(), "WITHIN GROUP")?;
         self.refuse_if(self.ignores_nulls.is_some(), "IGNORE or RESPECT NULLS")?;
         Ok(result)
@@ -95,6 +109,10 @@ impl<'c> AggregateCall<'c> {
     /// The aggregate, as plans know it.
     pub(super) fn function(&self) -> NamedFunction {
         NamedFunction::new(find(self.name).map_or(self.name, |definition| definition.names[0]))
+    }
+
+    pub(super) fn check_argument_count(&self, counts: RangeInclusive<usize>) -> Result<()> {
+        check_argument_count(self.name, self.arguments.len(), &counts)
     }
 
     pub(super) fn only_argument(&self) -> Result<&'c TypedExpr> {
@@ -124,6 +142,32 @@ impl<'c> AggregateCall<'c> {
             true => self.filtered(&value.as_column(value.group_key())),
             false => self.filtered(value),
         }
+    }
+
+    /// A key that is least for the least value or, if `descending`, for the greatest. It is NULL
+    /// for a NULL, and in the rows that `FILTER` leaves out.
+    pub(super) fn extreme_key(&self, value: &TypedExpr, descending: bool) -> Expr {
+        value.as_column(self.filtered(value)).order_key(|order| {
+            order.purpose = Purpose::Extreme;
+            order.descending = descending;
+        })
+    }
+
+    /// A key in the order of the call's `ORDER BY` or `WITHIN GROUP`. It is empty if there is
+    /// neither, and never NULL.
+    pub(super) fn take_order_key(&mut self) -> Expr {
+        let mut keys = std::mem::take(&mut self.order);
+        keys.append(&mut self.within_group);
+        let part = |key: &SortKey| {
+            let value = key.value.as_column(self.filtered(&key.value));
+            value.order_key(|order| {
+                order.descending = key.descending;
+                order.nulls_first = Some(key.nulls_first);
+            })
+        };
+        let parts = keys.iter().map(part);
+        let joined = parts.reduce(|head, next| NamedFunction::new("concat").of([head, next]));
+        joined.unwrap_or_else(|| Expr::text(""))
     }
 
     /// Adds an aggregate whose results are of type `ty`, and returns the column of those.

@@ -16,6 +16,8 @@ use crate::aggregates::StateColumn;
 
 /// About how many groups make a chunk.
 const CHUNK_GROUPS: usize = 8 << 10;
+/// Fewer do if their states are larger than this, so that all workers share in finishing them.
+const CHUNK_BYTES: usize = 2 << 20;
 
 pub(crate) struct Groups<'r> {
     partials: Partials<'r>,
@@ -51,18 +53,22 @@ struct GroupRef {
 
 /// Places in the stream, between any two of which about as many groups start.
 fn cuts(tables: &[GroupTable]) -> Vec<u64> {
-    const STRIDE: usize = 64;
+    const SAMPLES_IN_CHUNK: usize = 128;
+    let group_count: usize = tables.iter().map(GroupTable::len).sum();
+    let bytes: usize = tables.iter().map(GroupTable::memory).sum();
+    let chunk_groups = (group_count / (1 + bytes / CHUNK_BYTES)).clamp(1, CHUNK_GROUPS);
+    let stride = chunk_groups.div_ceil(SAMPLES_IN_CHUNK);
     let mut sample: Vec<u64> = tables
         .par_iter()
         .flat_map_iter(|table| {
-            let groups = (0..table.len() as u32).step_by(STRIDE);
+            let groups = (0..table.len() as u32).step_by(stride);
             groups.map(|group| table.first_row(group))
         })
         .collect();
     radsort::sort(&mut sample);
     sample
         .into_iter()
-        .step_by(CHUNK_GROUPS / STRIDE)
+        .step_by(chunk_groups / stride)
         .skip(1)
         .collect()
 }
