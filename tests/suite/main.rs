@@ -3,12 +3,14 @@
 mod advice;
 mod advice_on_clusters;
 mod advice_on_tables;
+mod aggregates;
 mod archives;
 mod cohort;
 mod dialects;
 mod differing_files;
 mod faults;
 mod formats;
+mod function_list;
 mod groups;
 mod index;
 mod join;

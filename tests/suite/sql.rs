@@ -71,6 +71,7 @@ macro_rules! files {
 files!(
     joins, subqueries, aggregates, values, functions, refusals, rewrites
 );
+files!(statistics, ordered_aggregates, scalars);
 
 #[test]
 fn a_column_that_turns_fractional_late_still_sums_right() {
