@@ -98,6 +98,20 @@ impl Error {
         self
     }
 
+    /// Says where it happened, given the place that it has so far.
+    pub fn with_place(mut self, place: impl FnOnce(Option<&str>) -> String) -> Self {
+        self.0.place = Some(place(self.0.place.as_deref()));
+        self
+    }
+
+    /// Puts the place into the cause, to make room for another.
+    pub fn without_place(mut self) -> Self {
+        if let Some(place) = self.0.place.take() {
+            self.0.cause = format!("{} in {place}", self.0.cause);
+        }
+        self
+    }
+
     /// Whether reading or writing failed, whatever the data.
     pub fn is_about_storage(&self) -> bool {
         self.0.is_about_storage

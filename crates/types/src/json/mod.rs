@@ -1,7 +1,10 @@
-//! JSON text: where its parts are (`scan`), and how a cell is spelt in it (`spelling`).
+//! JSON text: where its parts are (`scan`), how a cell is spelt in it (`spelling`), and the
+//! `path`s that lead into it.
 
+mod path;
 mod scan;
 mod spelling;
 
+pub use path::{Step, column_paths, parse_path};
 pub use scan::{Flow, is_number, is_value, scan_array, scan_object};
-pub use spelling::{is_bare, read_value, read_values, unescape, write_string};
+pub use spelling::{is_bare, read_value, read_values, unescape, write_compact, write_string};

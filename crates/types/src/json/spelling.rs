@@ -37,6 +37,22 @@ pub fn write_string(cell: Cell, out: &mut Buffer) {
     }
 }
 
+/// Appends a scanned value without the spaces between its tokens.
+pub fn write_compact(value: Cell, out: &mut Buffer) {
+    if !value.contains_any(*b" \t\n\r") {
+        return out.push_cell(value);
+    }
+    let mut is_in_string = false;
+    let mut is_escaped = false;
+    for &byte in value.bytes() {
+        is_in_string ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        if is_in_string || !byte.is_ascii_whitespace() {
+            out.push(byte);
+        }
+    }
+}
+
 /// Whether the text is the same inside a string as outside.
 #[inline(always)]
 fn is_plain(text: Cell) -> bool {

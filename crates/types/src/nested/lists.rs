@@ -217,7 +217,7 @@ pub(super) fn scan_rows<'a>(
 }
 
 /// A cell that is not the `wanted` kind of JSON must stand for no value.
-pub(super) fn check_absent(cell: Cell, wanted: &str, row: usize) -> Result<()> {
+pub fn check_absent(cell: Cell, wanted: &str, row: usize) -> Result<()> {
     if matches!(cell.bytes().trim_ascii(), b"" | b"null") {
         return Ok(());
     }

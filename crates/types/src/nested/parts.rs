@@ -6,6 +6,7 @@ use arrow_schema::{DataType, Field, Fields};
 use serde::{Deserialize, Serialize};
 
 use crate::column_type::{ColumnType, Type};
+use crate::error::{Error, Result};
 
 /// Marks a field of strings that we wrote from untyped cells, so that it is still put in order as
 /// those were.
@@ -158,6 +159,16 @@ impl ColumnType {
     pub fn any_type(&self, test: &impl Fn(&Self) -> bool) -> bool {
         let mut parts = self.parts.iter();
         test(self) || (self.ty.is_nested() && parts.any(|part| part.column_type.any_type(test)))
+    }
+
+    /// As text, for the settings of a function.
+    pub fn serialized(&self) -> String {
+        serde_json::to_string(self).expect("a type is plain data")
+    }
+
+    /// The reverse of [`Self::serialized`], within the parser's limit on depth.
+    pub fn deserialized(text: &str) -> Result<Self> {
+        serde_json::from_str(text).map_err(|_| Error::usage("a type is nested too deep"))
     }
 
     /// As messages name it, such as `list<struct<id: integer>>`.

@@ -43,6 +43,11 @@ impl Respelt {
     }
 }
 
+/// Whether [`spelt_as`] has anything to do for parts of this type.
+pub fn is_respelt(part: &ColumnType) -> bool {
+    Respelt::of(part).is_some()
+}
+
 fn naive_moment(cell: Cell) -> Option<Moment> {
     date::parse_iso(cell.bytes()).filter(|moment| moment.offset.is_none())
 }

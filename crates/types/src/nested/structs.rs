@@ -27,20 +27,37 @@ pub fn field_of<'a>(structs: &Vector<'a>, name: &str, scratch: &'a Bump) -> Resu
         return Ok(Vector::Flat(arrow_select::nullif::nullif(field, &is_null)?));
     }
     let name = Cell::copied(name.as_bytes(), scratch);
-    let fields = scratch.alloc_slice_copy(structs.cells(scratch)?);
-    for (row, cell) in fields.iter_mut().enumerate() {
-        *cell = match member(*cell, name, scratch) {
-            Some(value) => value,
+    members::<true>(structs.cells(scratch)?, name, scratch)
+}
+
+/// Like [`field_of`] for maps that are JSON, whose keys must match exactly.
+pub fn value_of<'a>(objects: &[Cell<'a>], key: Cell, scratch: &'a Bump) -> Result<Vector<'a>> {
+    members::<false>(objects, key, scratch)
+}
+
+fn members<'a, const ANY_CASE: bool>(
+    objects: &[Cell<'a>],
+    name: Cell,
+    scratch: &'a Bump,
+) -> Result<Vector<'a>> {
+    let cells = scratch.alloc_slice_copy(objects);
+    for (row, cell) in cells.iter_mut().enumerate() {
+        *cell = match member::<ANY_CASE>(*cell, name, scratch) {
+            Some(value) => json::read_value(value, scratch).map_err(|error| error.in_row(row))?,
             None => check_absent(*cell, "object", row).map(|()| Cell::null())?,
         };
     }
-    json::read_values(fields.iter().copied(), scratch).map(Vector::Cells)
+    Ok(Vector::Cells(cells))
 }
 
-/// The value of the first key that is `name` or, if none is, of the first that differs only in case.
-/// The scan ends at the key. `None` if the text is no object.
+/// The value of the first key that is `name`, where the scan ends. Failing that, `ANY_CASE` takes the
+/// first that differs only in case. `None` if the text is no object.
 #[inline(always)]
-fn member<'a>(object: Cell<'a>, name: Cell, scratch: &'a Bump) -> Option<Cell<'a>> {
+fn member<'a, const ANY_CASE: bool>(
+    object: Cell<'a>,
+    name: Cell,
+    scratch: &'a Bump,
+) -> Option<Cell<'a>> {
     let mut found = Cell::null();
     let is_object = json::scan_object(
         object,
@@ -53,7 +70,7 @@ fn member<'a>(object: Cell<'a>, name: Cell, scratch: &'a Bump) -> Option<Cell<'a
                 found = value;
                 return Flow::Stop;
             }
-            if key.bytes().eq_ignore_ascii_case(name.bytes()) && found.is_null() {
+            if ANY_CASE && key.bytes().eq_ignore_ascii_case(name.bytes()) && found.is_null() {
                 found = value;
             }
             Flow::Continue
