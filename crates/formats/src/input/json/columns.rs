@@ -6,6 +6,7 @@ use std::sync::atomic::AtomicU64;
 
 use mapjoin_runtime::{Budget, Cancellation};
 use mapjoin_scan::Level;
+use mapjoin_types::json::column_paths;
 use mapjoin_types::{ColumnType, Error, Result};
 
 use super::lines;
@@ -32,7 +33,8 @@ impl Table {
             .text_bytes(head)
             .map(|bytes| bytes / lines::average_line_bytes(head));
         self.statistics = TableStatistics::of_rows(rows);
-        let lacks = |name: &String| find_name(self.names(), name).is_empty();
+        let has = |name: &str| !find_name(self.names(), name).is_empty();
+        let lacks = |name: &String| !has(name) && !column_paths(name).any(|(root, _)| has(root));
         let sampled_all = head.ended && self.files.len() == 1;
         let wants_more = (hints.every_column && !hints.copies_json)
             || self.columns.len() < 2

@@ -1,18 +1,17 @@
 //! JSON Lines: one object a line. Values stay as the text that they were written in.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use mapjoin_runtime::{ReorderBuffer, in_parallel};
 use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_storage::StoredFile;
-use mapjoin_types::{ColumnType, Error, ParseOptions, Result, Vector, map_cells, quoted};
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use mapjoin_types::json::{self, Flow};
+use mapjoin_types::{ColumnType, Error, ParseOptions, Result, Vector, quoted};
+use serde::de::IgnoredAny;
 
+use super::hints::{Samples, hinted_type};
 use crate::block::{Block, Reader, Source, file_column};
 use crate::chunks::{Chunk, Chunker, Layout, OpenFile};
 use crate::input::text::{BOM, Head, Rejects, bad_encoding, bad_lines};
@@ -22,36 +21,27 @@ use crate::spec::Options;
 use crate::style::Style;
 use crate::table::{Column, Table};
 
-#[derive(serde::Deserialize)]
-struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
-
-struct Members<F>(F);
-
-impl<'a, F: FnMut(&str, &'a str)> Visitor<'a> for Members<F> {
-    type Value = ();
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<(), M::Error> {
-        while let Some((Key(key), value)) = map.next_entry::<Key, &RawValue>()? {
-            self.0(&key, value.get());
-        }
-        Ok(())
-    }
+/// Why a line that the scanner has refused is no object.
+#[cold]
+fn malformed(line: &[u8]) -> Error {
+    let Ok(line) = simdutf8::basic::from_utf8(line) else {
+        return bad_encoding(None);
+    };
+    let cause = match serde_json::from_str::<HashMap<String, IgnoredAny>>(line) {
+        Err(error) => error.to_string(),
+        Ok(_) => "it is malformed".into(),
+    };
+    let cause = cause.replace(" at line 1 column ", " at character ");
+    let cause = cause.replace("expected a map", "expected an object");
+    Error::data(format!(
+        "this line is not one JSON object ({cause}): {}",
+        quoted(line)
+    ))
+    .fix("write one object a line, as jq -c does, or set such rows aside with --bad-rows FILE")
 }
 
-/// Calls `member` with each key of the object on a line, and its value as written.
-#[inline]
-fn members<'a>(line: &'a [u8], member: impl FnMut(&str, &'a str)) -> Result<()> {
-    let line = simdutf8::basic::from_utf8(line).map_err(|_| bad_encoding(None))?;
-    let mut parser = serde_json::Deserializer::from_str(line);
-    parser.deserialize_map(Members(member)).and_then(|()| parser.end()).map_err(|error| {
-        let cause = error.to_string().replace(" at line 1 column ", " at character ");
-        Error::data(format!("this line is not one JSON object ({cause}): {}", quoted(line)))
-            .fix("write one object a line, as jq -c does, or set such rows aside with --bad-rows FILE")
-    })
+fn is_utf8(text: &[u8]) -> bool {
+    simdutf8::basic::from_utf8(text).is_ok()
 }
 
 /// The lines that are not blank, without padding.
@@ -73,10 +63,11 @@ pub(crate) fn starts_with_object(head: &Head) -> bool {
         .trim_ascii_start()
         .starts_with(b"{");
     starts && {
-        let text = head.lines(b'\n');
-        lines(&text, 0)
-            .next()
-            .is_none_or(|line| members(&text[line], |_, _| ()).is_ok())
+        let text = Buffer::from(&head.lines(b'\n')[..]);
+        lines(&text, 0).next().is_none_or(|line| {
+            let line = text.cell().slice(line.start, line.end);
+            is_utf8(line.bytes()) && json::scan_object(line, |_, _| Flow::Continue)
+        })
     }
 }
 
@@ -89,39 +80,21 @@ pub(crate) fn average_line_bytes(head: &Head) -> f64 {
 /// The columns that the leading objects have, in the order of their first appearance.
 pub(crate) fn sample_columns(head: &mut Head, parse_options: &ParseOptions) -> Result<Vec<Column>> {
     while (head.bytes.len() < 256 << 10 || !head.bytes.contains(&b'\n')) && head.grow()? {}
-    let text = head.lines(b'\n');
-    let mut found = Vec::<(String, Vec<&str>)>::new();
-    let mut positions = HashMap::new();
-    for line in lines(&text, 0) {
-        // A bad line is reported when it is read.
-        let _ = members(&text[line], |key, value| {
-            let position = positions.get(key).copied().unwrap_or_else(|| {
-                positions.insert(key.to_owned(), found.len());
-                found.push((key.into(), Vec::new()));
-                found.len() - 1
-            });
-            found[position].1.extend((value != "null").then_some(value));
-        });
+    let text = Buffer::from(&head.lines(b'\n')[..]);
+    let scratch = Bump::new();
+    let mut samples = Samples::default();
+    for line in lines(&text, 0).filter(|line| is_utf8(&text[line.clone()])) {
+        samples.add_object(text.cell().slice(line.start, line.end), &scratch);
     }
-    limits::check_columns(found.len())?;
-    let column = |(name, values): (String, Vec<&str>)| {
-        let all = |starts: fn(char) -> bool| {
-            !values.is_empty() && values.iter().all(|value| value.starts_with(starts))
-        };
-        // Its cells are untyped whatever these rows hold. They only suggest how to write them.
-        let is_bare = all(|first| !matches!(first, '"' | '[' | '{'));
-        let stored = all(|first| first == '"').then_some(arrow_schema::DataType::Utf8);
-        Column {
-            name,
-            column_type: ColumnType {
-                parse_options: parse_options.clone(),
-                stored,
-                is_bare,
-                ..ColumnType::default()
-            },
-        }
+    limits::check_columns(samples.keys.len())?;
+    let column = |(name, values): (String, Vec<Cell>)| Column {
+        name,
+        column_type: ColumnType {
+            parse_options: parse_options.clone(),
+            ..hinted_type(&values, 0, &scratch)
+        },
     };
-    Ok(found.into_iter().map(column).collect())
+    Ok(samples.keys.into_iter().map(column).collect())
 }
 
 pub(crate) struct FromTheTop;
@@ -155,19 +128,26 @@ pub(crate) fn all_keys(
     in_parallel(context.cancellation, |number| {
         let mut text = Buffer::default();
         let mut keys = HashMap::new();
-        let mut recent = Vec::<String>::new();
+        // The keys of the line before, as they were written.
+        let mut recent = Vec::<Buffer>::new();
+        let mut scratch = Bump::new();
         while let Some((claimed, chunk)) = chunker.next(&mut text) {
             *number = claimed;
+            scratch.reset();
             for line in lines(&text, chunk?.start) {
                 let mut position = 0;
-                let _ = members(&text[line], |key, _| {
-                    if recent.get(position).is_none_or(|usual| usual != key) {
-                        recent.truncate(position);
-                        recent.push(key.into());
-                        let rank = (claimed, keys.len());
-                        keys.entry(key.to_owned()).or_insert(rank);
+                json::scan_object(text.cell().slice(line.start, line.end), |key, _| {
+                    if recent.get(position).is_none_or(|usual| usual.cell() != key) {
+                        recent.resize_with(recent.len().max(position + 1), Buffer::default);
+                        recent[position].clear();
+                        recent[position].push_cell(key);
+                        let name = json::unescape(key, &scratch).ok().and_then(Cell::text);
+                        if let Some(name) = name.filter(|&name| !keys.contains_key(name)) {
+                            keys.insert(name.to_owned(), (claimed, keys.len()));
+                        }
                     }
                     position += 1;
+                    Flow::Continue
                 });
                 limits::check_columns(keys.len())?;
             }
@@ -187,7 +167,9 @@ pub(crate) fn all_keys(
 
 pub(crate) struct JsonSource<'a> {
     names: Vec<&'a str>,
-    positions: HashMap<&'a str, usize>,
+    /// Each name as a key is usually written, with its quotes.
+    keys: Vec<Buffer>,
+    positions: HashMap<&'a [u8], usize, foldhash::fast::RandomState>,
     /// A key that is not a column is an error, since its values would be lost.
     closed: bool,
     /// All of an object's keys go wherever its row does.
@@ -213,12 +195,15 @@ impl<'a> JsonSource<'a> {
         let positions = names
             .iter()
             .enumerate()
-            .map(|(position, name)| (*name, position))
+            .map(|(position, name)| (name.as_bytes(), position))
             .collect();
+        let key = |name: &&str| serde_json::Value::from(*name).to_string().as_bytes().into();
+        let keys = names.iter().map(key).collect();
         let chunker = chunker(files, &table.options, context);
         let whole = table.options.columns.is_none();
         Self {
             names,
+            keys,
             positions,
             closed,
             whole,
@@ -227,6 +212,59 @@ impl<'a> JsonSource<'a> {
             next_line: ReorderBuffer::for_turns(0, context.cancellation),
             rejects: Rejects::new(context),
         }
+    }
+}
+
+impl JsonSource<'_> {
+    /// Notes where each column's value is, counting from the address `base`.
+    #[inline]
+    fn scan_line<'t>(
+        &self,
+        line: Cell<'t>,
+        base: usize,
+        values: &mut [[u32; 2]],
+        scratch: &'t Bump,
+    ) -> Result<()> {
+        // Most objects have their keys in one order.
+        let mut next = 0;
+        let mut refusal = None;
+        let is_object = json::scan_object(
+            line,
+            #[inline(always)]
+            |key, value| {
+                if self.keys.get(next).is_none_or(|usual| key != usual.cell()) {
+                    match self.column_of(key, line, scratch) {
+                        Ok(Some(column)) => next = column,
+                        Ok(None) => return Flow::Continue,
+                        Err(error) => {
+                            refusal = Some(error);
+                            return Flow::Continue;
+                        }
+                    }
+                }
+                let start = value.bytes().as_ptr().addr() - base;
+                values[next] = [start as u32, (start + value.len()) as u32];
+                next += 1;
+                Flow::Continue
+            },
+        );
+        match is_object {
+            true => refusal.map_or(Ok(()), Err),
+            false => Err(malformed(line.bytes())),
+        }
+    }
+
+    fn column_of<'t>(&self, key: Cell<'t>, line: Cell, scratch: &'t Bump) -> Result<Option<usize>> {
+        let name = json::unescape(key, scratch).map_err(|_| malformed(line.bytes()))?;
+        let column = self.positions.get(name.bytes()).copied();
+        if column.is_some() || !self.closed {
+            return Ok(column);
+        }
+        let name = quoted(name.bytes());
+        let cause = format!("the key {name} is in none of the leading rows, so it has no column");
+        Err(Error::data(cause).fix(
+            "list the keys that you want with ::columns=a,b,c, or read from a file instead of a pipe",
+        ))
     }
 }
 
@@ -295,36 +333,21 @@ impl Reader for JsonReader<'_, '_> {
         self.values.clear();
         let width = source.names.len();
         let base = self.text.as_ptr() as usize;
+        let is_all_utf8 = is_utf8(&self.text[start..]);
+        let scratch = Bump::new();
         let mut bad = Vec::new();
         for line in lines(&self.text, start) {
             let row = self.values.len();
             self.values.resize(row + width, [0; 2]);
-            let mut next = 0;
-            let mut unknown = None;
-            let mut parsed = members(&self.text[line.clone()], |key, value| {
-                let usual = source.names.get(next).is_some_and(|name| *name == key);
-                match if usual {
-                    Some(next)
-                } else {
-                    source.positions.get(key).copied()
-                } {
-                    Some(column) => {
-                        let at = value.as_ptr() as usize - base;
-                        (self.values[row + column], next) =
-                            ([at as u32, (at + value.len()) as u32], column + 1);
-                    }
-                    None if source.closed => unknown = Some(quoted(key)),
-                    None => {}
-                }
-            });
+            let object = self.text.cell().slice(line.start, line.end);
+            let mut parsed = match is_all_utf8 || is_utf8(object.bytes()) {
+                true => source.scan_line(object, base, &mut self.values[row..], &scratch),
+                false => Err(bad_encoding(None)),
+            };
             if encoding.is_some()
                 && !bad_lines(&self.text, line.clone(), b'\n', encoding).is_empty()
             {
                 parsed = Err(bad_encoding(encoding));
-            }
-            if let (Ok(()), Some(key)) = (&parsed, unknown) {
-                parsed = Err(Error::data(format!("the key {key} is in none of the leading rows, so it has no column"))
-                    .fix("list the keys that you want with ::columns=a,b,c, or read from a file instead of a pipe"));
             }
             match parsed {
                 Ok(()) => self.rows.push(line),
@@ -355,22 +378,15 @@ impl JsonReader<'_, '_> {
         self.stored().place(self.first_line + before as u64)
     }
 
-    fn raw<'a>(
-        &'a self,
-        column: usize,
-        rows: &[u32],
-        missing: Cell<'a>,
-        scratch: &'a Bump,
-    ) -> &'a [Cell<'a>] {
-        scratch.alloc_slice_fill_iter(rows.iter().map(|&row| {
-            let [start, end] = self.values[row as usize * self.source.names.len() + column];
-            let cell = self.text.cell().slice(start as usize, end as usize);
-            if matches!(cell.bytes(), b"" | b"null") {
-                missing
-            } else {
-                cell
-            }
-        }))
+    /// A column's values as they are written. A missing one is empty.
+    #[inline]
+    fn raw(&self, column: usize, rows: &[u32]) -> impl ExactSizeIterator<Item = Cell<'_>> {
+        let text = self.text.cell();
+        let width = self.source.names.len();
+        rows.iter().map(move |&row| {
+            let [start, end] = self.values[row as usize * width + column];
+            text.slice(start as usize, end as usize)
+        })
     }
 }
 
@@ -383,25 +399,7 @@ impl Block for JsonReader<'_, '_> {
         if let Some(beyond) = column.checked_sub(self.source.names.len()) {
             return Ok(file_column(self.stored(), beyond, rows.len(), scratch));
         }
-        let cells = map_cells(
-            self.raw(column, rows, Cell::null(), scratch),
-            scratch,
-            |_, cell, out| {
-                if cell.bytes()[0] != b'"' {
-                    return Ok(Some(cell));
-                }
-                if !cell.contains_any([b'\\'; 4]) {
-                    return Ok(Some(cell.slice(1, cell.len() - 1)));
-                }
-                let mut parser = serde_json::Deserializer::from_slice(cell.bytes());
-                let text = String::deserialize(&mut parser).map_err(|_| {
-                    Error::data(format!("{} is not valid Unicode", quoted(cell.bytes())))
-                })?;
-                out.extend(text.as_bytes());
-                Ok(None)
-            },
-        );
-        cells.map(Vector::Cells)
+        json::read_values(self.raw(column, rows), scratch).map(Vector::Cells)
     }
 
     fn spelled<'a>(
@@ -416,12 +414,10 @@ impl Block for JsonReader<'_, '_> {
             return Ok(None);
         }
         if columns.len() == 1 {
-            return Ok(Some(self.raw(
-                columns.start,
-                rows,
-                Cell::copied(b"null", scratch),
-                scratch,
-            )));
+            let null = Cell::copied(b"null", scratch);
+            let values = self.raw(columns.start, rows);
+            let values = values.map(|value| if value.is_empty() { null } else { value });
+            return Ok(Some(scratch.alloc_slice_fill_iter(values)));
         }
         if columns.len() < names.len() || !self.source.whole {
             return Ok(None);

@@ -2,6 +2,7 @@
 
 pub(crate) mod array;
 mod columns;
+mod hints;
 mod lines;
 
 use mapjoin_types::Result;
