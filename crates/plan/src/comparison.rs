@@ -1,9 +1,12 @@
 //! The rules by which two values of any types are compared, matched as keys, or placed in a range.
 
 use mapjoin_types::mixing::Purpose;
-use mapjoin_types::{Error, KeyNormalization, Kind, ReadAs, Result, Type};
+use mapjoin_types::{ColumnType, Error, KeyNormalization, Kind, Part, ReadAs, Result, Type};
 
-use crate::{Compared, Comparison, Expr, Function, TypedExpr, UntypedSides, normalized};
+use crate::{
+    Compared, Comparison, Expr, Function, NamedFunction, TypedExpr, UntypedSides, normalized,
+    with_types,
+};
 
 /// The type in which two values meet, or `None` if they meet as text.
 fn common_type(left: Type, right: Type) -> Result<Option<Type>> {
@@ -47,6 +50,81 @@ fn common_type(left: Type, right: Type) -> Result<Option<Type>> {
             );
         }
     }))
+}
+
+/// The type in which nested values, or their parts, are equal where their keys are. Parts that
+/// compare by value are [`Type::Dynamic`] in it.
+pub fn comparable(left: &ColumnType, right: &ColumnType) -> Result<ColumnType> {
+    let refusal = || {
+        let [left, right] = [left, right].map(ColumnType::describe);
+        Error::usage(format!("a {left} cannot be compared with a {right}"))
+            .fix("compare their parts, or their JSON with to_json")
+    };
+    let (nested, other) = match (left.ty, right.ty) {
+        (Type::Null, Type::Null) => return Ok(Type::Text.into()),
+        (Type::Null, _) => return comparable(right, right),
+        (_, Type::Null) => return comparable(left, left),
+        (ty, _) if ty.is_nested() => (left, right),
+        (_, ty) if ty.is_nested() => (right, left),
+        (left, right) => return comparable_scalars(left, right).map(Into::into),
+    };
+    // JSON may have keys that a struct has no field for.
+    let is_json = other.ty == Type::Cell && nested.ty != Type::Struct;
+    if !is_json && (other.ty != nested.ty || other.parts.len() != nested.parts.len()) {
+        return Err(refusal());
+    }
+    let untyped = ColumnType::default();
+    let mut parts = Vec::new();
+    for (position, part) in nested.parts.iter().enumerate() {
+        let theirs = other.parts.get(position).filter(|_| !is_json);
+        let theirs = theirs.map_or(&untyped, |theirs| &theirs.column_type);
+        parts.push(Part::new(
+            &part.name,
+            comparable(&part.column_type, theirs)?,
+        ));
+    }
+    Ok(ColumnType {
+        parts,
+        ..nested.ty.into()
+    })
+}
+
+fn comparable_scalars(left: Type, right: Type) -> Result<Type> {
+    Ok(match common_type(left, right)? {
+        _ if left == right && matches!(left, Type::Int | Type::Date | Type::Text) => left,
+        _ if left == right && left == Type::Bool => Type::Text,
+        Some(Type::Bool) => Type::Cell,
+        None if ![left, right].contains(&Type::Dynamic) => Type::Cell,
+        _ => Type::Dynamic,
+    })
+}
+
+/// Refuses the types that have no order.
+pub fn check_ordered(column_type: &ColumnType) -> Result<()> {
+    if !column_type.any_type(&|part| part.ty == Type::Map) {
+        return Ok(());
+    }
+    Err(Error::usage("maps have no order").fix("use their values, or their JSON with to_json"))
+}
+
+/// The type in which two values meet part by part. `None` unless one is nested and the other is not
+/// plain text, which meets its JSON.
+fn nested_type(left: &TypedExpr, right: &TypedExpr) -> Result<Option<ColumnType>> {
+    let types = [left.ty(), right.ty()];
+    let is_by_parts = types.iter().any(|ty| ty.is_nested()) && !types.contains(&Type::Text);
+    let common = is_by_parts.then(|| comparable(&left.column_type, &right.column_type));
+    common.transpose()
+}
+
+fn key_in(common: &ColumnType, value: &TypedExpr) -> Expr {
+    let function = NamedFunction::new("nested key");
+    with_types(function, [&value.column_type, common]).of([value.cells()])
+}
+
+/// Text that is equal where the values of one nested column are.
+pub(crate) fn nested_key(value: &TypedExpr) -> Expr {
+    let common = comparable(&value.column_type, &value.column_type);
+    key_in(&common.expect("a type meets itself"), value)
 }
 
 impl TypedExpr {
@@ -93,15 +171,33 @@ impl TypedExpr {
 }
 
 pub fn join_keys(left: &TypedExpr, right: &TypedExpr) -> Result<[Expr; 2]> {
+    normalized_keys(left, right, KeyNormalization::default())
+}
+
+/// Keys that are equal where the two sides are, but for the differences that `normalization` drops.
+pub fn normalized_keys(
+    left: &TypedExpr,
+    right: &TypedExpr,
+    normalization: KeyNormalization,
+) -> Result<[Expr; 2]> {
+    if let Some(common) = nested_type(left, right)? {
+        let key = |side| normalized(key_in(&common, side), normalization, None);
+        return Ok([left, right].map(key));
+    }
     Ok([
-        left.join_key(right.ty(), KeyNormalization::default())?,
-        right.join_key(left.ty(), KeyNormalization::default())?,
+        left.join_key(right.ty(), normalization)?,
+        right.join_key(left.ty(), normalization)?,
     ])
 }
 
 pub fn compare(comparison: Comparison, left: &TypedExpr, right: &TypedExpr) -> Result<Expr> {
     let sides = [left, right];
     let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
+    if !is_equality && let Some(common) = nested_type(left, right)? {
+        check_ordered(&common)?;
+        let operands = sides.map(|side| side.with_parts_of(&common).nested_order().expr);
+        return Ok(Function::Compare(comparison, Compared::Bytes).of(operands));
+    }
     let has_constant = sides.iter().any(|side| side.expr.is_constant());
     let is_date = |side: &&TypedExpr| {
         side.ty() == Type::Date || side.literal_moment().is_some_and(|moment| !moment.has_time)
@@ -165,6 +261,10 @@ pub fn range_type(point: &TypedExpr, bounds: &[&TypedExpr]) -> Result<Type> {
         .map(|side| side.ty())
         .filter(|&ty| ty != Type::Null)
         .collect();
+    if let Some(nested) = types.iter().find(|ty| ty.is_nested()) {
+        let error = Error::usage(format!("a range lookup cannot take a {nested}"));
+        return Err(error.fix("name one of its parts"));
+    }
     Ok(match types[..] {
         [first, ..] if types.iter().all(|&ty| ty == first) => first,
         _ if types.iter().any(|ty| ty.is_temporal()) => Type::Timestamp,

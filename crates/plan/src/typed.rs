@@ -6,7 +6,8 @@ use mapjoin_types::{
     Type, date,
 };
 
-use crate::{Expr, Function, Operator, Origin, normalized};
+use crate::comparison::nested_key;
+use crate::{Expr, Function, NamedFunction, Operator, Origin, Setting, normalized};
 
 /// An expression, and what binding knows of its result.
 #[derive(Clone, Debug, PartialEq)]
@@ -156,7 +157,14 @@ impl TypedExpr {
 
     /// Whether equal values may print differently even so, as `9` and `9.00` do.
     pub fn has_several_spellings(&self) -> bool {
-        matches!(self.ty(), Type::Number | Type::Dynamic)
+        // A float may be -0.0, and a map's entries may come in any order.
+        let is_loose = |part: &ColumnType| {
+            matches!(
+                part.ty,
+                Type::Number | Type::Dynamic | Type::Float | Type::Map
+            )
+        };
+        self.ty() != Type::Float && self.column_type.any_type(&is_loose)
     }
 
     /// Text that is equal where the values are.
@@ -174,11 +182,34 @@ impl TypedExpr {
             // Adding zero turns -0.0 into 0.0.
             Type::Float => Function::Arithmetic(Operator::Add, Type::Float)
                 .of([self.to(Type::Float), Expr::text(0).cast(Type::Float)]),
+            _ if self.has_several_spellings() => nested_key(self),
             _ => self.canonical().cells(),
         }
     }
 
+    /// Text whose bytes are in the order of a nested value's parts.
+    pub(crate) fn nested_order(&self) -> Self {
+        let function = with_types(NamedFunction::new("nested order"), [&self.column_type]);
+        Self::new(function.of([self.cells()]), Type::Text)
+    }
+
+    /// A nested value, or JSON, with the parts of another nested type.
+    pub fn with_parts_of(&self, target: &ColumnType) -> Self {
+        let own = &self.column_type;
+        let is_ready = own.ty == Type::Null || (own.ty == target.ty && own.parts == target.parts);
+        let expr = match is_ready {
+            true => self.cells(),
+            false => {
+                with_types(NamedFunction::new("nested cast"), [own, target]).of([self.cells()])
+            }
+        };
+        Self::of_type(expr, target.clone())
+    }
+
     pub fn order_key(&self, change: impl FnOnce(&mut Order)) -> Expr {
+        if self.ty().is_nested() {
+            return self.nested_order().order_key(change);
+        }
         let mut order = Order::of(&self.column_type);
         change(&mut order);
         Function::OrderKey(order, self.origin).of([self.expr.clone()])
@@ -233,6 +264,17 @@ impl TypedExpr {
     pub fn is_untyped(&self) -> bool {
         matches!(self.ty(), Type::Cell | Type::Dynamic)
     }
+}
+
+/// Adds settings that tell a function the types of nested values or of their parts.
+pub fn with_types<'t>(
+    function: NamedFunction,
+    types: impl IntoIterator<Item = &'t ColumnType>,
+) -> NamedFunction {
+    let settings = types
+        .into_iter()
+        .map(|part| Setting::Text(part.serialized()));
+    settings.fold(function, NamedFunction::with)
 }
 
 /// Whether text is as good a form for its values as any, so that nothing is ever cast to it.

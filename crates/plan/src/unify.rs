@@ -1,6 +1,6 @@
 //! What the branches of a `CASE` or a `UNION` are together.
 
-use mapjoin_types::{ColumnType, Error, ParseOptions, ReadAs, Result, Type};
+use mapjoin_types::{ColumnType, Error, ParseOptions, Part, ReadAs, Result, Type};
 
 use crate::{Expr, Function, NamedFunction, TypedExpr};
 
@@ -27,6 +27,7 @@ pub fn unify(values: &[&TypedExpr]) -> Result<ColumnType> {
         .max()
         .unwrap_or(0);
     Ok(Type::into(match first.ty() {
+        _ if all(Type::is_nested) => return Ok(nested(&known).unwrap_or_else(|| untyped(&known))),
         _ if all(|ty| ty.is_nested() || ty == Type::Text) => Type::Text,
         _ if all(|ty| ty == Type::Int) => Type::Int,
         _ if all(|ty| matches!(ty, Type::Int | Type::Decimal(_))) => Type::Decimal(scale),
@@ -49,12 +50,41 @@ pub fn unify(values: &[&TypedExpr]) -> Result<ColumnType> {
     }))
 }
 
+/// The type of nested values of one shape. Those of different shapes meet only as untyped JSON.
+fn nested(values: &[&TypedExpr]) -> Option<ColumnType> {
+    let first = &values[0].column_type;
+    let has_its_shape = |value: &&TypedExpr| {
+        let names = value.column_type.parts.iter().map(|part| &part.name);
+        value.ty() == first.ty && names.eq(first.parts.iter().map(|part| &part.name))
+    };
+    if !values.iter().all(has_its_shape) {
+        return None;
+    }
+    let mut parts = Vec::new();
+    for (position, Part { name, .. }) in first.parts.iter().enumerate() {
+        let part = |value: &&TypedExpr| {
+            let part = &value.column_type.parts[position];
+            TypedExpr::of_type(Expr::NULL, part.column_type.clone())
+        };
+        let own: Vec<TypedExpr> = values.iter().map(part).collect();
+        parts.push(Part::new(
+            name,
+            unify(&own.iter().collect::<Vec<_>>()).ok()?,
+        ));
+    }
+    Some(ColumnType {
+        parts,
+        ..first.ty.into()
+    })
+}
+
 /// Cells stay as they are, so that `coalesce(price, 0)` still passes `4.50` along. Among values
 /// they compare by value.
 fn untyped(values: &[&TypedExpr]) -> ColumnType {
     let is_value = |value: &&TypedExpr| {
         value.ty().is_numeric() || value.ty().is_temporal() || value.ty() == Type::Dynamic
     };
+    let is_json = |value: &&TypedExpr| value.ty().is_nested() || value.column_type.is_bare;
     let is_dynamic = values.iter().any(is_value) && values.iter().any(|value| value.is_untyped());
     let mut parse_options = values
         .iter()
@@ -70,6 +100,7 @@ fn untyped(values: &[&TypedExpr]) -> ColumnType {
             Type::Cell
         },
         parse_options: shared.cloned().unwrap_or_default(),
+        is_bare: values.iter().all(is_json),
         ..ColumnType::default()
     }
 }
@@ -77,6 +108,7 @@ fn untyped(values: &[&TypedExpr]) -> ColumnType {
 /// A value as one of several that together have `column_type`.
 pub fn conform(value: &TypedExpr, column_type: &ColumnType) -> Expr {
     match column_type.ty {
+        ty if ty.is_nested() => value.with_parts_of(column_type).expr,
         ty if !ty.is_text() => value.to(ty),
         // Among cells with decimal commas, a computed number must be spelt like them.
         _ if column_type.parse_options.decimal == Some(b',') && value.ty().is_numeric() => {
