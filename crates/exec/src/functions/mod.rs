@@ -13,6 +13,7 @@ mod conditional;
 mod dates;
 mod encodings;
 mod math;
+mod nested;
 mod operators;
 mod text;
 mod types;
@@ -23,6 +24,7 @@ mod render;
 
 pub use dates::{add_interval, plus_or_minus};
 pub(crate) use kernel::{Arguments, Kernel};
+pub use nested::{field, follow_path, subscript};
 pub(crate) use operators::{KindsSeen, kernel_of};
 use registry::{Definition, ScalarCall};
 pub use registry::{bind, check_argument_count, names_by_family};

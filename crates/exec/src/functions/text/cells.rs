@@ -47,7 +47,7 @@ pub(super) fn push_chars(out: &mut Buffer, chars: impl Iterator<Item = char>) {
     chars.for_each(|c| out.extend(c.encode_utf8(&mut [0; 4]).as_bytes()));
 }
 
-pub(super) fn check_size(bytes: usize) -> Result<()> {
+pub(in crate::functions) fn check_size(bytes: usize) -> Result<()> {
     if bytes <= ROW_BYTES {
         return Ok(());
     }

@@ -17,4 +17,5 @@ mod split;
 mod substring;
 mod trim;
 
-pub(super) use cells::{narrow, rewrite, text};
+pub(super) use self::regex::refuse_doubled_backslash;
+pub(super) use cells::{check_size, narrow, rewrite, text};

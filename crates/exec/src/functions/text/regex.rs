@@ -113,7 +113,7 @@ impl Kernel for Search {
 
 /// Hive halves the backslashes of a string, so its `'\\d'` is a digit. Here that would be a
 /// backslash and a `d`.
-fn refuse_doubled_backslash(pattern: &str) -> Result<()> {
+pub(in crate::functions) fn refuse_doubled_backslash(pattern: &str) -> Result<()> {
     let mut rest = pattern;
     while let Some(start) = rest.find('\\') {
         let after = rest[start..].trim_start_matches('\\');
