@@ -69,7 +69,7 @@ macro_rules! files {
 }
 
 files!(
-    joins, subqueries, aggregates, values, functions, refusals, rewrites
+    joins, subqueries, aggregates, values, functions, refusals, rewrites, nested, row_values
 );
 files!(statistics, ordered_aggregates, scalars);
 

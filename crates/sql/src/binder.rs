@@ -89,7 +89,7 @@ fn plan_of(text: &str, tables: &[(String, TableSpec)], context: &Context) -> Res
 }
 
 impl<'q> Binder<'q> {
-    fn new(
+    pub fn new(
         named_tables: &'q [(String, TableSpec)],
         source: &'q Source<'q>,
         referenced_names: ReferencedNames,

@@ -1,15 +1,24 @@
 //! `CAST`, and the types that SQL can name.
 
 use mapjoin_plan::{Function, TypedExpr};
+use mapjoin_types::nested::check_convertible;
 use mapjoin_types::number::POWERS_OF_TEN;
-use mapjoin_types::{Cast, Error, Result, Type};
-use sqlparser::ast::{DataType, ExactNumberInfo, TimezoneInfo};
+use mapjoin_types::{Cast, ColumnType, Error, Part, Result, Type};
+use sqlparser::ast::{ArrayElemTypeDef, DataType, ExactNumberInfo, TimezoneInfo};
 
 /// The least and the greatest value of a type, in units of its last digit.
 type Range = (i128, i128);
 
 /// With `or_null`, a value that does not fit becomes NULL.
 pub(crate) fn cast(value: &TypedExpr, to: &DataType, or_null: bool) -> Result<TypedExpr> {
+    let target = resolve_column_type(to)?;
+    check_convertible(&value.column_type, &target)?;
+    if target.ty.is_nested() {
+        return match or_null {
+            true => Err(Error::usage("TRY_CAST to a nested type is not supported")),
+            false => Ok(value.with_parts_of(&target)),
+        };
+    }
     let (ty, range) = resolve_type(to)?;
     if ty == Type::Text {
         return Ok(TypedExpr::new(value.canonical().shown(), ty));
@@ -25,6 +34,30 @@ pub(crate) fn cast(value: &TypedExpr, to: &DataType, or_null: bool) -> Result<Ty
     };
     let expr = Function::Cast(cast, source.origin).of([source.expr]);
     Ok(TypedExpr::new(expr, ty))
+}
+
+/// Whole numbers in a nested type have 64 bits, and decimals 38 digits, whatever it calls them.
+fn resolve_column_type(named: &DataType) -> Result<ColumnType> {
+    use ArrayElemTypeDef::{AngleBracket, SquareBracket};
+    Ok(match named {
+        DataType::Array(AngleBracket(element) | SquareBracket(element, None)) => {
+            ColumnType::list_of(resolve_column_type(element)?)
+        }
+        DataType::Map(key, value, _) => {
+            ColumnType::map_of(resolve_column_type(key)?, resolve_column_type(value)?)
+        }
+        DataType::Struct(fields, _) if !fields.is_empty() => {
+            let mut parts: Vec<Part> = Vec::new();
+            for field in fields {
+                let name = field.field_name.as_ref().map(|name| name.value.as_str());
+                let name = name.filter(|&name| parts.iter().all(|part| part.name != name));
+                let name = name.ok_or_else(|| Error::usage("each field needs its own name"))?;
+                parts.push(Part::new(name, resolve_column_type(&field.field_type)?));
+            }
+            ColumnType::struct_of(parts)
+        }
+        scalar => resolve_type(scalar)?.0.into(),
+    })
 }
 
 fn resolve_type(named: &DataType) -> Result<(Type, Option<Range>)> {

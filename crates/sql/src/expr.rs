@@ -2,7 +2,7 @@
 
 use mapjoin_exec::functions::plus_or_minus;
 use mapjoin_plan::{
-    Comparison, Expr, Function, TypedExpr, arithmetic, case, compare, join_keys, whole_quotient,
+    Comparison, Expr, Function, TypedExpr, arithmetic, case, compare, whole_quotient,
 };
 use mapjoin_types::{Error, Result, Type};
 use sqlparser::ast::{
@@ -10,9 +10,11 @@ use sqlparser::ast::{
 };
 
 use crate::binder::Binder;
+use crate::bitwise::{bitwise, complement};
 use crate::cast::cast;
 use crate::literal::{literal, number, typed_literal};
 use crate::predicates::{between, has_truth_value, in_list, like};
+use crate::row_values::{are_not_distinct, compare_rows};
 use crate::scope::Scope;
 
 /// `BETWEEN` and some functions use an argument twice, so nesting them doubles an expression each
@@ -55,6 +57,18 @@ fn chain<'q>(expr: &'q ast::Expr, operator: &BinaryOperator) -> Vec<&'q ast::Exp
     operands
 }
 
+fn comparison_of(operator: &BinaryOperator) -> Option<Comparison> {
+    Some(match operator {
+        BinaryOperator::Eq => Comparison::Equal,
+        BinaryOperator::NotEq => Comparison::NotEqual,
+        BinaryOperator::Lt => Comparison::Less,
+        BinaryOperator::LtEq => Comparison::LessOrEqual,
+        BinaryOperator::Gt => Comparison::Greater,
+        BinaryOperator::GtEq => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
+}
+
 impl<'q> Binder<'q> {
     /// A condition, as parts that must all be true.
     pub(crate) fn conjuncts(
@@ -69,7 +83,7 @@ impl<'q> Binder<'q> {
     }
 
     /// A condition in a place where NULL counts as false.
-    fn truth(&mut self, expr: &'q ast::Expr, scope: &Scope) -> Result<Expr> {
+    pub(crate) fn truth(&mut self, expr: &'q ast::Expr, scope: &Scope) -> Result<Expr> {
         let value = self.nested(|binder| binder.bind(expr, scope, true));
         value
             .and_then(|value| value.condition())
@@ -119,6 +133,12 @@ impl<'q> Binder<'q> {
         match expr {
             E::Identifier(name) => Ok(scope.resolve(std::slice::from_ref(name))?.value),
             E::CompoundIdentifier(parts) => Ok(scope.resolve(parts)?.value),
+            E::CompoundFieldAccess { root, access_chain } => self.access(root, access_chain, scope),
+            E::Array(array) => {
+                let elements = self.all(&array.elem, scope)?;
+                self.scalar_function("array", elements, scope)
+            }
+            E::Struct { values, fields } if fields.is_empty() => self.struct_literal(values, scope),
             E::Value(value) => literal(&value.value),
             E::TypedString(typed) => typed_literal(typed),
             E::Nested(inner) => self.nested(|binder| binder.bind(inner, scope, null_is_false)),
@@ -143,6 +163,15 @@ impl<'q> Binder<'q> {
                 op: UnaryOperator::Plus,
                 expr,
             } => arithmetic('+', &TypedExpr::integer(0), &self.expr(expr, scope)?),
+            E::UnaryOp {
+                op: UnaryOperator::BitwiseNot,
+                expr,
+            } => match **expr {
+                // The parser takes `~a * b` for `~(a * b)`.
+                E::BinaryOp { .. } => Err(Error::usage("it is not clear how far this ~ reaches")
+                    .fix("add parentheses, as in (~a) * b")),
+                _ => complement(&self.expr(expr, scope)?),
+            },
             E::BinaryOp {
                 op: op @ (BinaryOperator::And | BinaryOperator::Or),
                 ..
@@ -199,10 +228,8 @@ impl<'q> Binder<'q> {
                 (negated, has_truth_value(&self.expr(inner, scope)?, wanted)?)
             }
             E::IsDistinctFrom(left, right) | E::IsNotDistinctFrom(left, right) => {
-                let left = self.expr(left, scope)?;
-                let right = self.expr(right, scope)?;
                 let negated = matches!(expr, E::IsDistinctFrom(..));
-                (negated, Function::NotDistinct.of(join_keys(&left, &right)?))
+                (negated, are_not_distinct(&self.pairs(left, right, scope)?)?)
             }
             E::Between {
                 expr,
@@ -220,20 +247,17 @@ impl<'q> Binder<'q> {
                 target: InTarget::List(list),
                 negated,
                 global: false,
-            } => {
-                let value = self.expr(expr, scope)?;
-                (*negated, in_list(&value, &self.all(list, scope)?)?)
-            }
+            } => match &self.row(expr, scope)?[..] {
+                [value] => (*negated, in_list(value, &self.all(list, scope)?)?),
+                row => (*negated, self.row_in_list(row, list, scope)?),
+            },
             E::In {
                 expr,
                 target: InTarget::Subquery(query),
                 negated,
                 global: false,
             } => {
-                let values = match &**expr {
-                    E::Tuple(parts) => self.all(parts, scope)?,
-                    only => self.all([only], scope)?,
-                };
+                let values = self.row(expr, scope)?;
                 let null_is_false = null_is_false && !negated;
                 (
                     *negated,
@@ -350,19 +374,20 @@ impl<'q> Binder<'q> {
                 let moment = self.expr(moment, scope)?;
                 return self.add_interval(&moment, interval, *operator == B::Minus, scope);
             }
+            (_, B::Spaceship, _) => {
+                return are_not_distinct(&self.pairs(left, right, scope)?).map(boolean);
+            }
+            _ if let Some(comparison) = comparison_of(operator) => {
+                return compare_rows(comparison, &self.pairs(left, right, scope)?).map(boolean);
+            }
             _ => {}
         }
         let left = self.expr(left, scope)?;
         let right = self.expr(right, scope)?;
-        let compared = |comparison| compare(comparison, &left, &right).map(boolean);
         match operator {
-            B::Eq => compared(Comparison::Equal),
-            B::NotEq => compared(Comparison::NotEqual),
-            B::Lt => compared(Comparison::Less),
-            B::LtEq => compared(Comparison::LessOrEqual),
-            B::Gt => compared(Comparison::Greater),
-            B::GtEq => compared(Comparison::GreaterOrEqual),
-            B::Spaceship => Ok(boolean(Function::NotDistinct.of(join_keys(&left, &right)?))),
+            B::BitwiseAnd => bitwise("and", &left, &right),
+            B::BitwiseOr => bitwise("or", &left, &right),
+            B::BitwiseXor => bitwise("xor", &left, &right),
             B::Plus | B::Minus => plus_or_minus(&left, &right, *operator == B::Minus),
             B::Multiply => arithmetic('*', &left, &right),
             B::Divide => arithmetic('/', &left, &right),

@@ -6,21 +6,28 @@ use std::ops::ControlFlow;
 
 use mapjoin_formats::ColumnHints;
 use sqlparser::ast::{
-    BinaryOperator, Expr, Ident, InTarget, JoinConstraint, ObjectName, Query, Select, SelectItem,
-    TableFactor, Value, Visit, Visitor, visit_relations,
+    AccessExpr, BinaryOperator, Expr, Ident, InTarget, JoinConstraint, ObjectName, Query, Select,
+    SelectItem, TableFactor, Value, Visit, Visitor, visit_relations,
 };
 
 use crate::from::join_parts;
+use crate::nested::leading_names;
 
 #[derive(Default)]
 pub(crate) struct ReferencedNames {
-    /// Each column name, with its qualifier in lower case.
-    columns: Vec<(Option<String>, String)>,
+    /// Each name of a column or of a field in one, as its parts between dots.
+    paths: Vec<Vec<String>>,
+    /// The expressions that are only a part of such a name, by their addresses.
+    name_parts: HashSet<usize>,
+    /// All that may qualify a column, in lower case.
+    qualifiers: HashSet<String>,
     /// Names that the query gives to results.
     aliases: HashSet<String>,
     /// Each table's name, and what qualifies its columns.
     tables: Vec<(String, String)>,
     has_star: bool,
+    /// Such a join needs every table's names.
+    has_natural_join: bool,
     /// Each column name that is compared with a literal, and that literal.
     equalities: Vec<(String, String)>,
 }
@@ -37,12 +44,16 @@ pub(crate) fn table_name(name: &ObjectName) -> String {
 }
 
 /// The position that `c3` stands for.
-pub(crate) fn column_number(name: &str) -> Option<usize> {
+pub fn column_number(name: &str) -> Option<usize> {
     name.strip_prefix(['c', 'C'])
         .filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?
         .parse()
         .ok()
         .filter(|&number| number > 0)
+}
+
+fn address(expr: &Expr) -> usize {
+    std::ptr::from_ref(expr).addr()
 }
 
 impl ReferencedNames {
@@ -63,12 +74,13 @@ impl ReferencedNames {
             .iter()
             .all(|(name, _)| name.eq_ignore_ascii_case(table));
         let mut hints = ColumnHints {
-            every_column: self.has_star,
+            every_column: self.has_star || self.has_natural_join,
+            has_header: self.has_natural_join,
             likely: self.equalities.clone(),
             ..ColumnHints::default()
         };
         let mut is_numbered = false;
-        for (qualifier, name) in &self.columns {
+        for (qualifier, name) in self.paths.iter().map(|path| self.column_of(path)) {
             let qualifier = qualifier
                 .as_ref()
                 .filter(|qualifier| self.tables.iter().any(|(_, alias)| alias == *qualifier));
@@ -93,6 +105,38 @@ impl ReferencedNames {
             hints.guesses.append(&mut hints.names);
         }
         hints
+    }
+
+    pub fn into_paths(self) -> Vec<Vec<String>> {
+        self.paths
+    }
+
+    /// The column that a name starts with, and its qualifier in lower case.
+    fn column_of<'p>(&self, path: &'p [String]) -> (Option<String>, &'p String) {
+        let first = path[0].to_lowercase();
+        match path {
+            [_, name, ..] if self.qualifiers.contains(&first) => (Some(first), name),
+            _ => (None, &path[0]),
+        }
+    }
+
+    fn add_path(&mut self, parts: &[Ident]) {
+        let path = parts.iter().map(|part| part.value.clone()).collect();
+        self.paths.push(path);
+    }
+
+    /// The parser gives the names in `t.a[0].b` as expressions of their own.
+    fn add_access(&mut self, root: &Expr, chain: &[AccessExpr]) {
+        let (names, _) = leading_names(root, chain);
+        if !names.is_empty() {
+            self.add_path(&names);
+            self.name_parts.insert(address(root));
+        }
+        for step in chain {
+            if let AccessExpr::Dot(name) = step {
+                self.name_parts.insert(address(name));
+            }
+        }
     }
 
     fn add_aliases<'a>(&mut self, names: impl IntoIterator<Item = &'a Ident>) {
@@ -150,10 +194,19 @@ impl Visitor for ReferencedNames {
             }
         }
         for join in select.from.iter().flat_map(|from| &from.joins) {
-            if let Some((_, _, JoinConstraint::Using(names))) = join_parts(&join.join_operator) {
-                self.columns
-                    .extend(names.iter().map(|name| (None, table_name(name))));
+            match join_parts(&join.join_operator) {
+                Some((_, _, JoinConstraint::Using(names))) => {
+                    let paths = names.iter().map(|name| vec![table_name(name)]);
+                    self.paths.extend(paths);
+                }
+                Some((_, _, JoinConstraint::Natural)) => self.has_natural_join = true,
+                _ => {}
             }
+        }
+        for view in &select.lateral_views {
+            self.add_aliases(&view.lateral_col_alias);
+            let name = table_name(&view.lateral_view_name);
+            self.qualifiers.insert(name.to_lowercase());
         }
         ControlFlow::Continue(())
     }
@@ -165,14 +218,31 @@ impl Visitor for ReferencedNames {
                 || crate::from::default_alias(&name),
                 |alias| alias.name.value.clone(),
             );
+            self.qualifiers.insert(qualifier.to_lowercase());
             self.tables.push((name, qualifier.to_lowercase()));
         }
-        if let TableFactor::Table { alias, .. } | TableFactor::Derived { alias, .. } = factor {
+        if let TableFactor::Table { alias, .. }
+        | TableFactor::Derived { alias, .. }
+        | TableFactor::Function { alias, .. }
+        | TableFactor::NestedJoin { alias, .. }
+        | TableFactor::UNNEST { alias, .. } = factor
+            && let Some(alias) = alias
+        {
+            self.add_aliases(alias.columns.iter().map(|column| &column.name));
+            self.qualifiers.insert(alias.name.value.to_lowercase());
+        }
+        // In `UNNEST(tags) AS tag`, the table's name is its column's too.
+        if let TableFactor::UNNEST {
+            alias,
+            with_offset_alias,
+            ..
+        } = factor
+        {
             self.add_aliases(
                 alias
                     .iter()
-                    .flat_map(|alias| &alias.columns)
-                    .map(|column| &column.name),
+                    .map(|alias| &alias.name)
+                    .chain(with_offset_alias),
             );
         }
         ControlFlow::Continue(())
@@ -180,13 +250,10 @@ impl Visitor for ReferencedNames {
 
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         match expr {
-            Expr::Identifier(name) => self.columns.push((None, name.value.clone())),
-            Expr::CompoundIdentifier(parts) => {
-                if let [.., qualifier, name] = &parts[..] {
-                    self.columns
-                        .push((Some(qualifier.value.to_lowercase()), name.value.clone()));
-                }
-            }
+            _ if self.name_parts.contains(&address(expr)) => {}
+            Expr::Identifier(name) => self.add_path(std::slice::from_ref(name)),
+            Expr::CompoundIdentifier(parts) => self.add_path(parts),
+            Expr::CompoundFieldAccess { root, access_chain } => self.add_access(root, access_chain),
             Expr::BinaryOp {
                 left,
                 op: BinaryOperator::Eq | BinaryOperator::GtEq | BinaryOperator::LtEq,

@@ -1,5 +1,6 @@
 //! Which column a name means.
 
+use mapjoin_exec::functions::field;
 use mapjoin_formats::{closest, find_name};
 use mapjoin_plan::{NamedExpr, TypedExpr};
 use mapjoin_types::{Error, Result, list_of, quoted};
@@ -30,6 +31,9 @@ pub(crate) struct ScannedTable {
     pub file_name: TypedExpr,
 }
 
+/// Finds a column by the parts of its name, outside any query.
+pub(crate) type Resolver<'r> = dyn Fn(&[String]) -> Result<NamedExpr> + Sync + 'r;
+
 /// The names that the expressions of one `SELECT` can use.
 #[derive(Clone, Default)]
 pub(crate) struct Scope<'o> {
@@ -38,6 +42,8 @@ pub(crate) struct Scope<'o> {
     /// The results that have been given a name, and whether each wins over a column.
     pub aliases: Vec<(NamedExpr, bool)>,
     pub outer: Option<&'o Scope<'o>>,
+    /// If there is one, it alone knows the columns.
+    pub resolver: Option<&'o Resolver<'o>>,
 }
 
 impl Scope<'_> {
@@ -133,15 +139,44 @@ impl Scope<'_> {
         }
     }
 
+    /// A column, and then any fields of it. `a.b` is a table's column before it is a column's field.
     pub fn resolve(&self, parts: &[Ident]) -> Result<NamedExpr> {
-        let (name, qualifiers) = parts.split_last().expect("a name has a part");
-        let table = qualifiers.last().map(|table| table.value.as_str());
-        let found = self
-            .find(table, &name.value)?
-            .filter(|_| qualifiers.len() < 2);
-        found
-            .cloned()
-            .ok_or_else(|| self.unknown(parts, table, name))
+        if let Some(resolver) = self.resolver {
+            let parts: Vec<String> = parts.iter().map(|part| part.value.clone()).collect();
+            return resolver(&parts);
+        }
+        let (column, fields) = self.column_and_fields(parts)?;
+        fields.iter().try_fold(column.clone(), |outer, name| {
+            Ok(NamedExpr {
+                name: name.value.clone(),
+                value: field(&outer.value, &name.value)?,
+            })
+        })
+    }
+
+    fn column_and_fields<'p>(&self, parts: &'p [Ident]) -> Result<(&NamedExpr, &'p [Ident])> {
+        let (first, rest) = parts.split_first().expect("a name has a part");
+        if let [name, fields @ ..] = rest
+            && let Some(column) = self.find(Some(&first.value), &name.value)?
+        {
+            return Ok((column, fields));
+        }
+        // A table's name before a slip must not pass for a column of text that may hold JSON.
+        let is_table = !rest.is_empty() && self.reaches_table(&first.value);
+        let has_fields = |column: &&NamedExpr| !column.value.column_type.parts.is_empty();
+        let column = self.find(None, &first.value)?;
+        match (
+            column.filter(|column| !is_table || has_fields(column)),
+            rest,
+        ) {
+            (Some(column), _) => Ok((column, rest)),
+            (None, []) => Err(self.unknown(parts, None, first)),
+            (None, [name, ..]) => Err(self.unknown(parts, Some(&first.value), name)),
+        }
+    }
+
+    fn reaches_table(&self, table: &str) -> bool {
+        self.has_table(table) || self.outer.is_some_and(|outer| outer.reaches_table(table))
     }
 
     pub fn unknown(&self, parts: &[Ident], table: Option<&str>, name: &Ident) -> Error {
