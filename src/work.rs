@@ -222,6 +222,8 @@ pub struct Join {
     pub stream: Table,
     /// Applied in order.
     pub lookups: Vec<Lookup>,
+    /// A SQL condition on the joined row, as in `--where`. Only the rows that meet it are kept.
+    pub filter: Option<String>,
     /// The result's columns. By default, the stream's and then each lookup's.
     pub select: Option<Vec<String>>,
     /// Columns to sort by, each perhaps followed by `:desc`.
@@ -234,6 +236,7 @@ impl Join {
         Self {
             stream: stream.into(),
             lookups: Vec::new(),
+            filter: None,
             select: None,
             sort: Vec::new(),
         }

@@ -37,18 +37,25 @@ class Join(Result):
     """
 
     def __init__(
-        self, stream: Source, lookups: Lookups = (), select: list[str] | None = None, sort: list[str] | None = None
+        self,
+        stream: Source,
+        lookups: Lookups = (),
+        select: list[str] | None = None,
+        sort: list[str] | None = None,
+        condition: str | None = None,
     ) -> None:
         super().__init__(
             "join",
             lambda: {
                 "stream": stream.open(),
                 "lookups": [{**settings, "table": table.open()} for table, settings in lookups],
+                "filter": condition,
                 "select": select,
                 "sort": sort or [],
             },
         )
         self._stream, self._lookups, self._select, self._sort = stream, lookups, select, sort
+        self._condition = condition
 
     def inner(self, table: TableLike, on: Keys = (), **options: Unpack[LookupOptions]) -> "Join":
         """Adds a lookup, and keeps each pair of rows that match."""
@@ -74,6 +81,13 @@ class Join(Result):
         """Keeps the rows that have no match in a lookup."""
         return self._add("anti", table, on, options)
 
+    def where(self, condition: str) -> "Join":
+        """Keeps the joined rows for which a SQL condition holds, and any that was given before."""
+        if self._condition is not None:
+            # The line ends close any comment.
+            condition = f"({self._condition}\n) AND (\n{condition}\n)"
+        return self._like(self._lookups, self._select, self._sort, condition)
+
     def select(self, *columns: Columns) -> "Join":
         """Picks and orders the result's columns."""
         return self._like(self._lookups, [name for some in columns for name in names(some)], self._sort)
@@ -82,8 +96,10 @@ class Join(Result):
         """Sorts stably. A column may end in ":desc"."""
         return self._like(self._lookups, self._select, [name for some in columns for name in names(some)])
 
-    def _like(self, lookups: Lookups, select: list[str] | None, sort: list[str] | None) -> "Join":
-        join = Join(self._stream, lookups, select, sort)
+    def _like(
+        self, lookups: Lookups, select: list[str] | None, sort: list[str] | None, condition: str | None = None
+    ) -> "Join":
+        join = Join(self._stream, lookups, select, sort, self._condition if condition is None else condition)
         join._options = self._options
         return join
 

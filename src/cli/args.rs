@@ -177,6 +177,14 @@ pub(super) struct JoinArgs {
     #[arg(long, value_name = "FILE", help_heading = "After a lookup")]
     unmatched: Vec<String>,
 
+    /// Keep the joined rows for which a SQL condition holds: "price > 100 AND brand.name <> 'x'"
+    #[arg(
+        long = "where",
+        value_name = "EXPR",
+        allow_hyphen_values = true,
+        help_heading = "Output"
+    )]
+    pub filter: Option<String>,
     /// The result's columns, in order: 1,brand.2,price
     #[arg(
         long,

@@ -95,6 +95,7 @@ fn dispatch(command: Command, matches: &ArgMatches) -> Result<()> {
                 Join {
                     stream: table(args.stream),
                     lookups,
+                    filter: args.filter,
                     select: args.select.map(trimmed),
                     sort: trimmed(args.sort),
                 }

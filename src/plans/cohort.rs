@@ -8,6 +8,7 @@ use mapjoin_sql::{Context, Planner};
 use mapjoin_types::{Error, Result, Type};
 
 use super::column_hints;
+use super::columns::find_or_add;
 use crate::work::Cohort;
 
 /// The segment of orders that name none.
@@ -79,15 +80,15 @@ impl Cohort {
             .collect();
         let mut planner = Planner::new(context);
         let table = planner.open(&self.orders.spec()?, &column_hints(&names, &[]))?;
-        let scan = planner.plan.scan(table);
+        let mut scan = planner.plan.scan(table);
         let table = &mut planner.plan.tables[table];
         table.skips_blank_rows = true;
-        table.required_columns = names
-            .iter()
-            .map(|name| table.column(name))
-            .collect::<Result<_>>()?;
-        let mut values = table
-            .required_columns
+        let position = |name: &String| find_or_add(table, &mut scan.columns, name);
+        let positions: Vec<usize> = names.iter().map(position).collect::<Result<_>>()?;
+        table.required_columns = positions.clone();
+        let width = table.columns.len();
+        table.required_columns.retain(|&position| position < width);
+        let mut values = positions
             .iter()
             .map(|&position| &scan.columns[position].value);
         let (Some(customer), Some(date), segment) = (values.next(), values.next(), values.next())

@@ -7,6 +7,7 @@ use mapjoin_storage::Location;
 use mapjoin_types::{Error, KeyNormalization, Result, Type};
 
 use super::column_hints;
+use super::columns::find_or_add;
 use crate::work::Index;
 
 impl Index {
@@ -26,15 +27,18 @@ impl Index {
         };
         let table = planner.open(&spec, &hints)?;
         planner.plan.tables[table].skips_blank_rows = true;
-        let scan = planner.plan.scan(table);
+        let mut scan = planner.plan.scan(table);
         let table = &planner.plan.tables[table];
 
         let keys = self
             .keys
             .iter()
-            .map(|name| self.key(table, name))
+            .map(|name| self.key(table, &mut scan.columns, name))
             .collect::<Result<_>>()?;
-        let description = IndexDescription::new(table, keys);
+        let mut description = IndexDescription::new(table, keys);
+        // A nested key becomes a column of that name, which a join then finds.
+        let fields = &scan.columns[table.columns.len()..];
+        description.columns.extend(fields.iter().map(column_of));
         let compared = |&(column, normalization): &(usize, KeyNormalization)| {
             let value = &scan.columns[column].value;
             normalized(
@@ -63,9 +67,14 @@ impl Index {
     }
 
     /// A key's column, and how it compares. A column of numbers does so by value.
-    fn key(&self, table: &Table, name: &str) -> Result<(usize, KeyNormalization)> {
-        let column = table.column(name)?;
-        let column_type = &table.columns[column].column_type;
+    fn key(
+        &self,
+        table: &Table,
+        columns: &mut Vec<NamedExpr>,
+        name: &str,
+    ) -> Result<(usize, KeyNormalization)> {
+        let column = find_or_add(table, columns, name)?;
+        let column_type = &columns[column].value.column_type;
         let has_one_spelling = column_type.ty == Type::Int && column_type.stored.is_some();
         let mut normalization = self.comparison.normalization();
         normalization.numeric |= column_type.ty.is_numeric() && !has_one_spelling;
@@ -73,15 +82,20 @@ impl Index {
     }
 }
 
+fn column_of(NamedExpr { name, value }: &NamedExpr) -> Column {
+    Column {
+        name: name.clone(),
+        column_type: value.column_type.clone(),
+    }
+}
+
 /// A cell of text is stored as its file spells it, so that a join can copy it out.
-fn stored(NamedExpr { name, value }: &NamedExpr, style: Option<&Style>) -> Expr {
+fn stored(named: &NamedExpr, style: Option<&Style>) -> Expr {
+    let value = &named.value;
     let Some(style) = style else {
         return value.cells();
     };
-    let column = Column {
-        name: name.clone(),
-        column_type: value.column_type.clone(),
-    };
+    let column = column_of(named);
     Function::Render(
         style.clone(),
         vec![Item::Value {

@@ -1,6 +1,7 @@
 //! Builds the logical plan of each kind of job.
 
 mod cohort;
+mod columns;
 mod index;
 mod join;
 
@@ -9,6 +10,7 @@ use mapjoin_formats::ColumnHints;
 use mapjoin_plan::LogicalPlan;
 use mapjoin_sql::Context;
 use mapjoin_types::Result;
+use mapjoin_types::json::column_paths;
 
 use crate::work::Sql;
 
@@ -47,6 +49,13 @@ fn column_hints(sure: &[String], possible: &[String]) -> ColumnHints {
     if has_header {
         names.append(&mut guesses);
     }
+    // The header has only the column that a nested field is in.
+    let roots = names
+        .iter()
+        .chain(&guesses)
+        .flat_map(|name| column_paths(name));
+    let roots: Vec<String> = roots.map(|(root, _)| root.into()).collect();
+    guesses.extend(roots);
     let numbered = sure
         .iter()
         .filter_map(|text| text.parse().ok())

@@ -35,6 +35,7 @@ JOBS = [
     ["join", "orders.csv", "--left", "brands.csv", "--on", "brand", "--duplicates", "last", "--fill", "?", "--numeric"],
     ["join", "orders.csv", "--full", "brands.csv", "--on", "brand", "--sort", "price:desc"],
     ["join", "orders.csv", "--left", "brands.csv", "--asof", "brand=brand"],
+    ["join", "orders.csv", "--full", "brands.csv", "--on", "brand", "--where", "price > 50 OR n IS NULL"],
     ["cohort", "orders.csv", "--customer", "customer", "--date", "day", "--segment", "brand"],
     *(
         ["sql", query, *TABLES]
@@ -46,6 +47,7 @@ JOBS = [
             "SELECT n, note FROM o WHERE brand IN (SELECT brand FROM b) ORDER BY price DESC LIMIT 25",
             "SELECT n, note FROM o LIMIT 1500",
             "SELECT DISTINCT customer FROM o",
+            "SELECT slice(split(day, '-'), 1, 2) m, count(*) c FROM o GROUP BY 1 ORDER BY 1",
             "SELECT n, brand FROM o WHERE price > (SELECT avg(price) FROM o)",
             "SELECT n, brand FROM o WHERE n < 0",
             "SELECT count(*) c, max(t) m FROM (SELECT customer, sum(price) t FROM o GROUP BY 1) x",

@@ -18,6 +18,7 @@ mod json_arrays;
 mod manual;
 mod memory;
 mod messages;
+mod nested;
 mod nested_loop;
 mod outputs;
 mod round_trip;

@@ -110,6 +110,7 @@ pub(crate) fn job(work: &Bound<PyAny>) -> PyResult<Job> {
                 .into_iter()
                 .map(Lookup::converted);
             join.lookups = lookups.collect::<Result<_>>().map_err(raised)?;
+            join.filter = item!(filter);
             join.select = item!(select);
             join.sort = item!(sort);
             join.into()

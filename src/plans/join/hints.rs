@@ -1,6 +1,7 @@
 //! What the options of a join say about each table's columns, before any table is opened.
 
 use mapjoin_formats::{ColumnHints, TableSpec};
+use mapjoin_sql::column_number;
 
 use super::without_direction;
 use crate::plans::column_hints;
@@ -57,7 +58,8 @@ impl Lookup {
 
 impl Join {
     /// The names of columns of the joined row, each with whether it must be the stream's.
-    fn names_used(&self) -> Vec<(&str, bool)> {
+    /// `filtered` are those of `--where`.
+    pub(super) fn names_used<'n>(&'n self, filtered: &'n [String]) -> Vec<(&'n str, bool)> {
         let mut names = Vec::new();
         for (position, lookup) in self.lookups.iter().enumerate() {
             names.extend(
@@ -71,18 +73,27 @@ impl Join {
         names.extend(
             selected
                 .chain(sorted)
+                .chain(filtered.iter().map(String::as_str))
                 .map(|name| (name, self.lookups.is_empty())),
         );
         names
     }
 
     /// `table` is 0 for the stream, and counts the lookups from 1.
-    pub(super) fn column_hints(&self, table: usize, stems: &[String]) -> ColumnHints {
+    pub(super) fn column_hints(
+        &self,
+        table: usize,
+        stems: &[String],
+        filtered: &[String],
+    ) -> ColumnHints {
         let is_stream = table == 0;
         let mut sure = Vec::new();
         let mut possible = Vec::new();
-        for (name, is_of_stream) in self.names_used() {
+        for (name, is_of_stream) in self.names_used(filtered) {
+            // In `--where`, `c3` is a number, and says nothing of a header.
+            let is_numbered = name.split('.').any(|part| column_number(part).is_some());
             match qualified(name, stems.iter()) {
+                _ if is_numbered && filtered.iter().any(|other| other == name) => continue,
                 Some((owner, column)) if owner == table && (is_stream || !is_of_stream) => {
                     sure.push(column.into())
                 }

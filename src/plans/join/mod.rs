@@ -8,10 +8,10 @@ use fill::Fillers;
 use mapjoin_formats::output::OutputSpec;
 use mapjoin_formats::{ColumnHints, Format, TableSpec};
 use mapjoin_plan::{
-    Expr, Function, JoinFunction, JoinKey, JoinOrigin, LogicalPlan, Node, RangeKind, RangeMatch,
-    RowOutput, Target, TypedExpr, range_key, range_type,
+    Expr, Function, JoinColumn, JoinFunction, JoinKey, JoinOrigin, LogicalPlan, Node, RangeKind,
+    RangeMatch, RowOutput, Target, TypedExpr, normalized_keys, range_key, range_type,
 };
-use mapjoin_sql::{Context, Planner};
+use mapjoin_sql::{Condition, Context, Planner};
 use mapjoin_types::{Error, Result};
 use row::{JoinedRow, Place, Side};
 
@@ -51,21 +51,29 @@ impl Join {
             tables.push(table);
         }
         let stems = hints::stems(&tables);
+        let condition = self.filter.as_deref().map(Condition::new).transpose()?;
+        let paths = condition.as_ref().map(Condition::names).transpose()?;
+        let filtered: Vec<String> = paths.iter().flatten().map(|path| path.join(".")).collect();
+        let names = self.names_used(&filtered);
+        let names = names.into_iter().map(|(name, _)| name).collect();
         let keeps_unmatched = self.lookups.iter().any(|lookup| lookup.unmatched.is_some());
         let hints = ColumnHints {
             every_column: self.select.is_none() || keeps_unmatched,
             // JSON that goes out as JSON is copied with all its keys, whichever those are.
             copies_json: context.output.is_json(true) && !keeps_unmatched,
-            ..self.column_hints(0, &stems)
+            ..self.column_hints(0, &stems, &filtered)
         };
-        let mut builder = JoinBuilder::new(context, &tables[0], &hints, &stems[0])?;
+        let mut builder = JoinBuilder::new(context, &tables[0], &hints, &stems[0], names)?;
         for (table, lookup) in (1..).zip(&self.lookups) {
             builder.join(
                 lookup,
                 &tables[table],
-                self.column_hints(table, &stems),
+                self.column_hints(table, &stems, &filtered),
                 &stems[table],
             )?;
+        }
+        if let Some(condition) = &condition {
+            builder.filter(condition)?;
         }
 
         let JoinBuilder {
@@ -73,6 +81,7 @@ impl Join {
             node,
             row,
             has_header,
+            ..
         } = builder;
         let output_column = |name: &str| row.output_column(name, &planner.plan.tables);
         let sort_key = |name: &String| -> Result<Expr> {
@@ -110,6 +119,10 @@ struct JoinBuilder<'c> {
     row: JoinedRow,
     /// Whether the stream has one.
     has_header: bool,
+    /// The name of the file that a row of the stream comes from.
+    file_name: TypedExpr,
+    /// All that the options call columns of the joined row.
+    names: Vec<&'c str>,
 }
 
 /// The two columns of a key.
@@ -124,19 +137,23 @@ impl<'c> JoinBuilder<'c> {
         stream: &TableSpec,
         hints: &ColumnHints,
         stem: &str,
+        names: Vec<&'c str>,
     ) -> Result<Self> {
         let mut planner = Planner::new(context);
         let table = planner.open(stream, hints)?;
         let scan = planner.plan.scan(table);
         let mut row = JoinedRow::default();
         let width = scan.columns.len();
-        row.add(Side::new(stem, table, scan.columns), 0..width);
+        let side = Side::new(stem, table, scan.columns, &names, &planner.plan.tables);
+        row.add(side, 0..width);
         let has_header = planner.plan.tables[table].has_names();
         Ok(Self {
             planner,
             node: scan.node,
             row,
             has_header,
+            file_name: scan.file_name,
+            names,
         })
     }
 
@@ -157,23 +174,34 @@ impl<'c> JoinBuilder<'c> {
         let table = self.planner.open(spec, &hints)?;
         self.planner.plan.tables[table].skips_blank_rows = true;
         let scan = self.planner.plan.scan(table);
-        let mut side = Side::new(stem, table, scan.columns);
-
         let tables = &self.planner.plan.tables;
+        let mut names = self.names.clone();
+        names.extend(lookup.own_names().map(String::as_str));
+        let mut side = Side::new(stem, table, scan.columns, &names, tables);
+
         let mut keys = Vec::new();
         for (of_stream, of_lookup) in &lookup.keys {
             keys.push(KeyColumns {
                 stream: self.row.find(of_stream, tables)?,
-                lookup: tables[table].column(of_lookup)?,
+                lookup: side.column(of_lookup, tables)?,
             });
         }
-        let is_key = |column: &usize| keys.iter().any(|key| key.lookup == *column);
+        // A row that only the lookup has shows its key in the stream's column, but no field is shown.
+        let is_shown = |key: &&KeyColumns| {
+            let is_field = key.stream.column >= self.row.sides[key.stream.side].width(tables);
+            !(is_field && kind.emits_unmatched_build_rows())
+        };
+        let is_key = |column: &usize| {
+            keys.iter()
+                .filter(is_shown)
+                .any(|key| key.lookup == *column)
+        };
         let taken: Vec<usize> = match &lookup.take {
             Some(names) => names
                 .iter()
-                .map(|name| tables[table].column(name))
+                .map(|name| side.column(name, tables))
                 .collect::<Result<_>>()?,
-            None => (0..side.columns.len())
+            None => (0..side.width(tables))
                 .filter(|column| !is_key(column))
                 .collect(),
         };
@@ -198,13 +226,34 @@ impl<'c> JoinBuilder<'c> {
         Ok(())
     }
 
+    /// Keeps the joined rows for which a condition holds.
+    fn filter(&mut self, condition: &Condition) -> Result<()> {
+        let tables = &self.planner.plan.tables;
+        let column = |parts: &[String]| self.row.filtered_column(parts, tables);
+        let mut holds = condition.bind(self.planner.context, &self.file_name, &column)?;
+        // Moved below a join, it would keep rows from that join's counts and from `--unmatched`. As
+        // a column that the last join computes, it stays above them all.
+        if let Node::Join(join) = &mut self.node {
+            let id = self.planner.plan.ids.column("where");
+            join.computed.push(JoinColumn {
+                id,
+                function: JoinFunction::OrBuildOnly,
+                arguments: vec![holds.clone(), holds],
+            });
+            holds = id.into();
+        }
+        self.node = self.node.take().filter(vec![holds]);
+        Ok(())
+    }
+
     fn unmatched_output(&self, path: &str) -> RowOutput {
+        let stream = &self.row.sides[0];
         RowOutput {
             spec: OutputSpec {
                 path: Some(path.into()),
                 ..OutputSpec::default()
             },
-            columns: self.row.sides[0].columns.clone(),
+            columns: stream.columns[..stream.width(&self.planner.plan.tables)].to_vec(),
             has_header: self.has_header,
             is_aligned: false,
         }
@@ -222,7 +271,7 @@ impl<'c> JoinBuilder<'c> {
         let mut normalization = lookup.comparison.normalization();
         if let Some((point, bounds)) = lookup.range() {
             let point = self.row.value(self.row.find(point, tables)?);
-            let bound = |name: &&String| Ok(&side.columns[tables[side.table].column(name)?].value);
+            let bound = |name: &&String| Ok(&side.columns[side.column(name, tables)?].value);
             let bounds = bounds.iter().map(bound).collect::<Result<Vec<_>>>()?;
             // `--ip` is about the range if that can hold addresses, and otherwise about the keys.
             let by_address =
@@ -233,10 +282,8 @@ impl<'c> JoinBuilder<'c> {
         for key in keys {
             let of_stream = self.row.value(key.stream);
             let of_lookup = &side.columns[key.lookup].value;
-            join.keys.push(JoinKey::new([
-                of_stream.join_key(of_lookup.ty(), normalization)?,
-                of_lookup.join_key(of_stream.ty(), normalization)?,
-            ]));
+            let sides = normalized_keys(of_stream, of_lookup, normalization)?;
+            join.keys.push(JoinKey::new(sides));
         }
         let lookup_keys = lookup.keys.iter().map(|(_, name)| name.clone()).collect();
         join.origin = JoinOrigin::Command {

@@ -2,15 +2,17 @@
 
 use mapjoin_formats::{Table, find_name};
 use mapjoin_plan::{NamedExpr, TableId, TypedExpr};
+use mapjoin_sql::column_number;
 use mapjoin_types::{Error, Result, quoted};
 
 use super::hints::qualified;
+use crate::plans::columns;
 
 /// One table of the join.
 pub(super) struct Side {
     pub stem: String,
     pub table: TableId,
-    /// As they are before any `--fill`.
+    /// The table's, and then the nested fields that options name. They are as before any `--fill`.
     pub columns: Vec<NamedExpr>,
     /// As they are written.
     pub shown: Vec<TypedExpr>,
@@ -32,7 +34,23 @@ pub(super) struct JoinedRow {
 }
 
 impl Side {
-    pub fn new(stem: &str, table: TableId, columns: Vec<NamedExpr>) -> Self {
+    /// `names` are all that may mean one of its nested fields, with or without its stem.
+    pub fn new(
+        stem: &str,
+        table: TableId,
+        mut columns: Vec<NamedExpr>,
+        names: &[&str],
+        tables: &[Table],
+    ) -> Self {
+        for &name in names {
+            let unqualified = name
+                .strip_prefix(stem)
+                .and_then(|name| name.strip_prefix('.'));
+            for name in [name].into_iter().chain(unqualified) {
+                // It may be another table's. If not, it is refused where it is used.
+                let _ = columns::find_or_add(&tables[table], &mut columns, name);
+            }
+        }
         let shown = columns.iter().map(|column| column.value.clone()).collect();
         Self {
             stem: stem.into(),
@@ -40,6 +58,16 @@ impl Side {
             columns,
             shown,
         }
+    }
+
+    /// The position of a column or a nested field.
+    pub fn column(&self, name: &str, tables: &[Table]) -> Result<usize> {
+        columns::find(&tables[self.table], &self.columns, name)
+    }
+
+    /// How many of its columns are the table's own.
+    pub fn width(&self, tables: &[Table]) -> usize {
+        tables[self.table].columns.len()
     }
 }
 
@@ -71,28 +99,45 @@ impl JoinedRow {
         &self.sides[place.side].columns[place.column].value
     }
 
-    /// A column of the tables joined so far. The stream's win.
+    /// A column of the tables joined so far. The stream's win, and any column wins over a nested
+    /// field.
     pub fn find(&self, name: &str, tables: &[Table]) -> Result<Place> {
-        let table_of = |side: usize| &tables[self.sides[side].table];
-        let in_stream = table_of(0)
-            .column(name)
-            .map(|column| Place { side: 0, column });
+        let own = |side: &Side, name: &str| tables[side.table].column(name);
+        let column = self.find_by(name, tables, own);
+        let has_column = |side: &Side| !find_name(tables[side.table].names(), name).is_empty();
+        if column.is_ok() || self.sides.iter().any(has_column) {
+            return column;
+        }
+        self.find_by(name, tables, |side, name| side.column(name, tables))
+    }
+
+    fn find_by(
+        &self,
+        name: &str,
+        tables: &[Table],
+        position: impl Fn(&Side, &str) -> Result<usize>,
+    ) -> Result<Place> {
+        let place = |side: usize, name: &str| {
+            position(&self.sides[side], name).map(|column| Place { side, column })
+        };
+        let in_stream = place(0, name);
         if in_stream.is_ok() {
             return in_stream;
         }
-        if let Some((side, name)) = qualified(name, self.sides.iter().map(|side| &side.stem)) {
-            return Ok(Place {
-                side,
-                column: table_of(side).column(name)?,
-            });
+        let in_named_table = qualified(name, self.sides.iter().map(|side| &side.stem))
+            .map(|(side, name)| place(side, name));
+        if let Some(Ok(place)) = in_named_table {
+            return Ok(place);
         }
         let mut found = Vec::new();
-        for side in 1..self.sides.len() {
-            let columns = find_name(table_of(side).names(), name);
+        for (side, lookup) in self.sides.iter().enumerate().skip(1) {
+            let columns = find_name(tables[lookup.table].names(), name);
             found.extend(columns.into_iter().map(|column| Place { side, column }));
+            let is_field = |place: &Place| place.column >= lookup.width(tables);
+            found.extend(place(side, name).ok().filter(is_field));
         }
         match found[..] {
-            [] => in_stream,
+            [] => in_named_table.unwrap_or(in_stream),
             [only] => Ok(only),
             [first, ..] => {
                 Err(
@@ -121,6 +166,19 @@ impl JoinedRow {
         let own_name = &self.sides[place.side].columns[place.column].name;
         let in_row = self.columns.iter().find(|(_, other)| *other == place);
         Ok(self.shown(in_row.map_or(own_name, |(name, _)| name), place))
+    }
+
+    /// A name in `--where`, as its parts between dots. Unless a column is called so, `c3` is the third
+    /// of the joined row, and `stores.c3` the third of that table.
+    pub fn filtered_column(&self, parts: &[String], tables: &[Table]) -> Result<NamedExpr> {
+        let by_name = self.output_column(&parts.join("."), tables);
+        let by_number = |error| {
+            let (last, qualifiers) = parts.split_last().expect("a name has a part");
+            let number = column_number(last).ok_or_else(|| Error::clone(&error))?;
+            let name = [qualifiers, &[number.to_string()]].concat().join(".");
+            self.output_column(&name, tables).map_err(|_| error)
+        };
+        by_name.or_else(by_number).map_err(Error::without_place)
     }
 
     pub fn all_output_columns(&self) -> Vec<NamedExpr> {
