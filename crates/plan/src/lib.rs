@@ -13,6 +13,7 @@ mod physical;
 pub mod rules;
 mod typed;
 mod unify;
+mod window;
 
 pub use aggregate::*;
 pub use comparison::*;
@@ -24,3 +25,4 @@ pub use named_function::{NamedFunction, Setting};
 pub use physical::*;
 pub use typed::*;
 pub use unify::*;
+pub use window::*;

@@ -32,6 +32,7 @@ mod pick;
 mod retention;
 mod string_agg;
 mod sum;
+mod top_rows;
 
 use accumulator::allocated_bytes;
 pub(crate) use accumulator::{
