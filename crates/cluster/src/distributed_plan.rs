@@ -51,6 +51,14 @@ fn is_limit(step: &Step) -> bool {
     matches!(step, Step::Limit { .. })
 }
 
+/// The function and the value of an order key. Its bytes are not text, so the value is handed over.
+fn as_order_key(key: &PhysicalExpr) -> Option<(&Function, &PhysicalExpr)> {
+    match key.as_call()? {
+        (function @ Function::OrderKey(..), [value]) => Some((function, value)),
+        _ => None,
+    }
+}
+
 /// Adds a stage, keeping the last one last.
 fn insert(plan: &mut Plan, stage: Stage) -> StageId {
     plan.stages.insert(plan.stages.len() - 1, stage);
@@ -220,10 +228,8 @@ impl DistributedPlan {
 
     /// The values that [`TaskOutput::Rows`] hands over: what each key orders by, then the outputs.
     fn handed_over(&self) -> Vec<PhysicalExpr> {
-        let ordered = self.pipeline().keys.iter().flat_map(|key| {
-            key.as_call()
-                .map_or(std::slice::from_ref(key), |(_, value)| value)
-        });
+        let keys = self.pipeline().keys.iter();
+        let ordered = keys.map(|key| as_order_key(key).map_or(key, |(_, value)| value));
         // A first cell that is never empty keeps a row from reading as a blank line.
         [Expr::text("r")]
             .iter()
@@ -370,7 +376,7 @@ impl DistributedPlan {
                 .unwrap_or(own.steps.len()),
         );
         let key = |(key, column): (&PhysicalExpr, usize)| {
-            key.as_call().map_or(stream(column), |(function, _)| {
+            as_order_key(key).map_or(stream(column), |(function, _)| {
                 function.clone().of([stream(column)])
             })
         };

@@ -5,8 +5,8 @@ use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use arrow_array::ArrayRef;
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, UInt32Array};
 use arrow_buffer::BooleanBuffer;
 use mapjoin_formats::Block;
 use mapjoin_hash::Entry;
@@ -17,7 +17,7 @@ use mapjoin_types::{Culprit, Error, Result, Vector, whole_numbers};
 
 use crate::keys::{KeyShape, Keys};
 use crate::lookup::View;
-use crate::positions::{POSITIONS, gather, set_positions};
+use crate::positions::{POSITIONS, gather, set_positions, take_or_null};
 use crate::program::{Call, Node, NodeId, Program};
 
 /// What the positions of a batch refer to.
@@ -321,16 +321,7 @@ impl<'a> Batch<'a> {
             .zip(positions)
             .for_each(|(source, &position)| sources[position as usize] = Some(source));
         let selected = self.select(positions, self.scratch).value(node)?;
-        if let Some(array) = selected.as_array() {
-            let sources = UInt32Array::from(sources);
-            return Ok(Vector::Flat(arrow_select::take::take(
-                array, &sources, None,
-            )?));
-        }
-        let cells = selected.cells(self.scratch)?;
-        let cell = |source: &Option<u32>| source.map_or(Cell::null(), |at| cells[at as usize]);
-        let cells = self.scratch.alloc_slice_fill_iter(sources.iter().map(cell));
-        Ok(Vector::Cells(cells))
+        take_or_null(&selected, sources, self.scratch)
     }
 }
 

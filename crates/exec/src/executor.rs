@@ -15,7 +15,7 @@ use crate::lookup::{View, Window};
 use crate::operators::Purpose;
 use crate::operators::limit::Limit;
 use crate::operators::probe::{Join, JoinWorker};
-use crate::operators::{Sink, SinkWorker, slicing};
+use crate::operators::{BlockSink, BlockWorker, Sink, SinkWorker, slicing};
 use crate::pipeline::ReadyPipeline;
 use crate::positions::{BATCH_ROWS, set_positions};
 use crate::program::{NodeId, StepNodes};
@@ -111,13 +111,22 @@ impl<'p> PipelineExecutor<'p> {
 
     /// Returns the number of the chunk after the last.
     pub fn read(&self, source: &dyn Source) -> Result<u64> {
-        let cancellation = &self.pipeline.context.cancellation;
-        let next_chunk = AtomicU64::new(self.first_chunk);
+        Self::read_together(std::slice::from_ref(self), source)
+    }
+
+    /// Likewise, with each block going to each of them. The first is charged for the reading.
+    pub fn read_together(executors: &[Self], source: &dyn Source) -> Result<u64> {
+        let first = &executors[0];
+        let cancellation = &first.pipeline.context.cancellation;
+        let next_chunk = AtomicU64::new(first.first_chunk);
         let last = in_parallel(cancellation, |chunk| {
             let mut reader = source.reader();
-            let mut worker = self.worker_from(0);
-            let outcome = worker.read_chunks(&mut *reader, chunk, &next_chunk);
-            worker.finish_after(outcome, chunk)
+            let mut workers: Vec<_> = executors
+                .iter()
+                .map(|executor| executor.worker_from(0))
+                .collect();
+            let outcome = read_chunks(&mut workers, &mut *reader, chunk, &next_chunk);
+            finish_after(&mut workers, outcome, chunk)
         })?;
         Ok(last.map_or(next_chunk.into_inner(), |last| last + 1))
     }
@@ -171,7 +180,7 @@ impl<'p> PipelineExecutor<'p> {
                 Ok(())
             };
             let outcome = read();
-            worker.finish_after(outcome, chunk)
+            finish_after(&mut [worker], outcome, chunk)
         })?;
         Ok(last.map_or(first_chunk + count, |last| last + 1))
     }
@@ -185,6 +194,12 @@ impl Sink for PipelineExecutor<'_> {
 
     fn is_full(&self) -> bool {
         self.is_full_from(0)
+    }
+}
+
+impl BlockSink for PipelineExecutor<'_> {
+    fn block_worker(&self) -> Box<dyn BlockWorker + '_> {
+        Box::new(self.worker_from(0))
     }
 }
 
@@ -209,36 +224,57 @@ struct UnmatchedRows<'a> {
     entries: &'a [Entry],
 }
 
-impl PipelineWorker<'_> {
-    /// Claims chunks until none is left. Keeps its own in `chunk`, and raises `next_chunk` past it.
-    fn read_chunks(
-        &mut self,
-        reader: &mut dyn Reader,
-        chunk: &mut u64,
-        next_chunk: &AtomicU64,
-    ) -> Result<()> {
-        let cancellation = &self.executor.pipeline.context.cancellation;
-        let counter = self.executor.profile().map(|profile| &profile.reading);
-        while let Some(claimed) = measured(counter, 0, || reader.next_chunk()) {
-            *chunk = claimed;
-            cancellation.check(claimed)?;
-            next_chunk.fetch_max(claimed + 1, Relaxed);
-            while !cancellation.ends_with(claimed)
-                && let Some(block) = measured(counter, 0, || reader.next_block())?
-            {
-                self.block(claimed, block)?;
-            }
-            self.end_chunk(claimed)?;
+/// Claims chunks until none is left. Keeps its own in `chunk`, and raises `next_chunk` past it.
+fn read_chunks(
+    workers: &mut [PipelineWorker],
+    reader: &mut dyn Reader,
+    chunk: &mut u64,
+    next_chunk: &AtomicU64,
+) -> Result<()> {
+    let executor = workers[0].executor;
+    let cancellation = &executor.pipeline.context.cancellation;
+    let counter = executor.profile().map(|profile| &profile.reading);
+    while let Some(claimed) = measured(counter, 0, || reader.next_chunk()) {
+        *chunk = claimed;
+        cancellation.check(claimed)?;
+        next_chunk.fetch_max(claimed + 1, Relaxed);
+        while !cancellation.ends_with(claimed)
+            && let Some(block) = measured(counter, 0, || reader.next_block())?
+        {
+            workers
+                .iter_mut()
+                .try_for_each(|worker| worker.push_block(claimed, block))?;
         }
-        Ok(())
+        workers
+            .iter_mut()
+            .try_for_each(|worker| worker.end_chunk(claimed))?;
     }
+    Ok(())
+}
 
-    fn block(&mut self, chunk: u64, block: &dyn Block) -> Result<()> {
+/// A worker whose chunk is no longer wanted still holds rows of earlier ones.
+fn finish_after(
+    workers: &mut [PipelineWorker],
+    outcome: Result<()>,
+    chunk: &mut u64,
+) -> Result<()> {
+    if let Err(error) = outcome {
+        let context = workers[0].executor.pipeline.context;
+        context.cancellation.fail(*chunk, error);
+    }
+    *chunk = 0;
+    workers.iter_mut().try_for_each(PipelineWorker::finish)
+}
+
+impl BlockWorker for PipelineWorker<'_> {
+    fn push_block(&mut self, chunk: u64, block: &dyn Block) -> Result<()> {
         let row_count = block.rows();
         self.executor.rows_read.fetch_add(row_count as u64, Relaxed);
         self.batches(chunk, row_count, Some(block), None)
     }
+}
 
+impl PipelineWorker<'_> {
     /// Cuts `count` rows, of a block or of a lookup, into batches and pushes those.
     fn batches(
         &mut self,
@@ -282,16 +318,6 @@ impl PipelineWorker<'_> {
             push(executor, chunk, step, joins, &mut *self.sink, batch)?;
         }
         Ok(())
-    }
-
-    /// A worker whose chunk is no longer wanted still holds rows of earlier ones.
-    fn finish_after(&mut self, outcome: Result<()>, chunk: &mut u64) -> Result<()> {
-        if let Err(error) = outcome {
-            let context = self.executor.pipeline.context;
-            context.cancellation.fail(*chunk, error);
-        }
-        *chunk = 0;
-        self.finish()
     }
 }
 
@@ -342,7 +368,7 @@ fn run_step(
 
 impl SinkWorker for PipelineWorker<'_> {
     fn push(&mut self, chunk: u64, batch: &Batch) -> Result<()> {
-        self.block(chunk, batch)
+        self.push_block(chunk, batch)
     }
 
     fn end_chunk(&mut self, chunk: u64) -> Result<()> {

@@ -24,6 +24,7 @@ mod pruning;
 mod repeats;
 mod run;
 mod scheduler;
+mod stage_sink;
 
 pub use context::{MatchedRows, Settings, Tuning, UnmatchedBuildRows};
 pub use diagnostics::report::{JoinReport, Report};

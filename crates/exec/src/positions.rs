@@ -1,10 +1,11 @@
 //! The positions of rows in a batch: finding them, and taking what stands at them.
 
+use arrow_array::UInt32Array;
 use arrow_buffer::BooleanBuffer;
 use fearless_simd::{Level, dispatch};
 use mapjoin_hash::{Found, JoinTable};
-use mapjoin_scan::{Bump, prefetch};
-use mapjoin_types::{sole_value, unequal_to};
+use mapjoin_scan::{Bump, Cell, prefetch};
+use mapjoin_types::{Result, Vector, sole_value, unequal_to};
 
 pub(crate) const BATCH_ROWS: usize = 1024;
 
@@ -61,6 +62,25 @@ pub(crate) fn set_positions<'a>(bits: &BooleanBuffer, scratch: &'a Bump) -> &'a 
         }
     });
     &positions[..count]
+}
+
+/// The rows at these positions, and NULL where there is none.
+pub(crate) fn take_or_null<'a>(
+    values: &Vector<'a>,
+    positions: Vec<Option<u32>>,
+    scratch: &'a Bump,
+) -> Result<Vector<'a>> {
+    if let Some(array) = values.as_array() {
+        let positions = UInt32Array::from(positions);
+        return Ok(Vector::Flat(arrow_select::take::take(
+            array, &positions, None,
+        )?));
+    }
+    let cells = values.cells(scratch)?;
+    let cell = |position: &Option<u32>| position.map_or(Cell::null(), |at| cells[at as usize]);
+    Ok(Vector::Cells(
+        scratch.alloc_slice_fill_iter(positions.iter().map(cell)),
+    ))
 }
 
 /// Gives each position its item.

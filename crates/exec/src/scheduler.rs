@@ -4,23 +4,27 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use mapjoin_formats::{Format, Messages};
-use mapjoin_plan::{Exchange, Expr, Input, Layout, Part, Pipeline, Probe, Sink, Slot, StageId};
+use mapjoin_plan::{Exchange, Expr, Input, Part, Pipeline, Probe, Sink, Slot, StageId};
 use mapjoin_types::{Error, Result};
 use rayon::prelude::*;
 
 use crate::context::ExecContext;
 use crate::diagnostics::locate::{KeySearch, duplicate_error};
 use crate::diagnostics::profile::PipelineProfile;
-use crate::input::{PreparedInput, PreparedPipeline, run_into};
+use crate::input::{PreparedInput, PreparedPipeline, run_into, run_together};
 use crate::keys::KeyShape;
-use crate::lookup::{DuplicateKey, KeyIndex, Lookup};
+use crate::lookup::{DuplicateKey, Lookup};
 use crate::operators::aggregate::Partials;
-use crate::operators::build::{ColumnBuilder, RecordBuilder};
+
+use crate::operators::Purpose;
 use crate::operators::index::IndexBuilder;
 use crate::operators::prescan::KeyCollector;
-use crate::operators::sort::{Sorted, Sorter};
+use crate::operators::sort::Sorted;
 use crate::operators::write::RowWriter;
-use crate::operators::{self, Purpose};
+use crate::stage_sink::{StageResult, StageSink};
+
+/// With less than this for each worker, stages run one at a time.
+const LEAST_WORK_FOR_SHARED_SCANS: usize = 32 << 20;
 use crate::pipeline::ReadyPipeline;
 use crate::program::Program;
 use crate::pruning::files_for;
@@ -30,9 +34,12 @@ pub(crate) struct Scheduler<'r> {
     context: &'r ExecContext<'r>,
     /// The rows of the shared stages that have run.
     shared_rows: Mutex<HashMap<StageId, Arc<Sorted<'r>>>>,
-    /// The lookups that runtime filters probe, once they are built. Each comes before the lookups
-    /// that it filters among the probes of one stream.
+    /// The lookups that runtime filters probe, once they are built.
     filtering_lookups: Mutex<HashMap<StageId, Option<Arc<Lookup<'r>>>>>,
+    /// The stages that are run together, in one pass over their table.
+    shared_scans: Vec<Vec<StageId>>,
+    /// The results of those that have run before they were asked for.
+    early_results: Mutex<HashMap<StageId, StageResult<'r>>>,
 }
 
 impl<'r> Scheduler<'r> {
@@ -45,6 +52,11 @@ impl<'r> Scheduler<'r> {
         let filtering = pipelines.flat_map(Pipeline::filtering_lookups);
         Self {
             context,
+            shared_scans: match context.budget.work {
+                ..LEAST_WORK_FOR_SHARED_SCANS => Vec::new(),
+                _ => context.plan.shared_scans(),
+            },
+            early_results: Mutex::default(),
             shared_rows: Mutex::default(),
             filtering_lookups: Mutex::new(filtering.map(|stage| (stage, None)).collect()),
         }
@@ -145,14 +157,12 @@ impl<'r> Scheduler<'r> {
             Input::Table(id) => PreparedInput::Table {
                 id,
                 files: files_for(&context.plan.tables[id], pipeline, &program),
-                used: program.used_columns(),
             },
             Input::Stage(stage) => self.stage_as_input(stage)?,
         };
         let mut lookups = self.build_lookups(pipeline)?;
         for stage in pipeline.filtering_lookups() {
-            let lookup = self.filtering_lookups.lock().unwrap()[&stage].clone();
-            lookups.push(lookup.expect("a lookup is built before those that it filters"));
+            lookups.extend(self.build_wave(&[context.plan.probe_of(stage)])?);
         }
         let ready = ReadyPipeline {
             context,
@@ -171,39 +181,97 @@ impl<'r> Scheduler<'r> {
     }
 
     fn stage_as_input(&self, stage: StageId) -> Result<PreparedInput<'r>> {
-        let context = self.context;
         if let Some(rows) = self.shared_rows.lock().unwrap().get(&stage) {
             return Ok(PreparedInput::Sorted(rows.clone()));
         }
-        let pipelines = self.prepare(stage)?;
-        Ok(match &context.plan.stages[stage].sink {
-            Sink::Stream => PreparedInput::Stream(pipelines),
-            Sink::Sort { .. } if self.is_sorted(&pipelines) => PreparedInput::Stream(pipelines),
-            Sink::Sort { limit } => PreparedInput::Sorted(self.sort(&pipelines, *limit)?),
-            Sink::Shared => {
-                // With no keys, a stable sort just stores the rows.
-                let rows = self.sort(&pipelines, None)?;
-                self.shared_rows.lock().unwrap().insert(stage, rows.clone());
-                PreparedInput::Sorted(rows)
+        let sink = &self.context.plan.stages[stage].sink;
+        let result = match sink {
+            Sink::Stream => return self.prepare(stage).map(PreparedInput::Stream),
+            Sink::Unnest(spec) => {
+                return Ok(PreparedInput::Unnested(
+                    self.prepare(stage)?.remove(0).into(),
+                    spec,
+                ));
             }
-            Sink::Aggregate {
-                sets,
-                aggregates,
-                exchange,
-            } => {
-                let partials = Partials::new(context, sets, aggregates, exchange)?;
-                run_into(&pipelines, Purpose::Stream, &partials)?;
-                drop(pipelines);
-                PreparedInput::Groups(Box::new(partials.finish()?))
-            }
-            other => unreachable!("{other:?} is not read as a stream"),
-        })
+            _ => self.result_of(stage, None)?,
+        };
+        let StageResult::Rows(rows) = result else {
+            unreachable!("a lookup is not read as a stream");
+        };
+        if let (Sink::Shared, PreparedInput::Sorted(sorted)) = (sink, &rows) {
+            self.shared_rows
+                .lock()
+                .unwrap()
+                .insert(stage, sorted.clone());
+        }
+        Ok(rows)
     }
 
-    fn sort(&self, pipelines: &[PreparedPipeline], limit: Option<u64>) -> Result<Arc<Sorted<'r>>> {
-        let sorter = Sorter::new(self.context, pipelines[0].ready.plan.outputs.len(), limit);
-        run_into(pipelines, Purpose::Stream, &sorter)?;
-        sorter.finish().map(Arc::new)
+    fn shared_scan_of(&self, stage: StageId) -> Option<&Vec<StageId>> {
+        self.shared_scans
+            .iter()
+            .find(|stages| stages.contains(&stage))
+    }
+
+    /// Runs a stage that keeps its rows, with those that share its scan. `notes` is where its table
+    /// leaves its notes, if not in the run's own list.
+    fn result_of(&self, stage: StageId, notes: Option<&Arc<Messages>>) -> Result<StageResult<'r>> {
+        let take_early_result = || self.early_results.lock().unwrap().remove(&stage);
+        if let Some(result) = take_early_result() {
+            return Ok(result);
+        }
+        if let Some(stages) = self.shared_scan_of(stage) {
+            self.run_shared_scan(stages)?;
+            return Ok(take_early_result().expect("it has just run"));
+        }
+        let mut pipelines = self.prepare(stage)?;
+        if matches!(self.context.plan.stages[stage].sink, Sink::Sort { .. })
+            && self.is_sorted(&pipelines)
+        {
+            return Ok(StageResult::Rows(PreparedInput::Stream(pipelines)));
+        }
+        for pipeline in &mut pipelines {
+            pipeline.notes = notes.cloned();
+        }
+        let sink = StageSink::open(self.context, stage)?;
+        run_into(&pipelines, sink.purpose(), sink.as_sink())?;
+        // The pipelines go first, to free the memory of their own lookups.
+        drop(pipelines);
+        sink.finish()
+    }
+
+    fn run_shared_scan(&self, stages: &[StageId]) -> Result<()> {
+        let mut unrun = Vec::new();
+        for &stage in stages {
+            unrun.push((stage, self.prepare(stage)?.remove(0)));
+        }
+        while !unrun.is_empty() {
+            let mut pass = vec![unrun.remove(0)];
+            let companions: Vec<_> = unrun
+                .extract_if(.., |(_, other)| pass[0].1.can_share_scan(other))
+                .collect();
+            pass.extend(companions);
+            let (stages, pipelines): (Vec<StageId>, Vec<_>) = pass.into_iter().unzip();
+            let sinks = stages
+                .iter()
+                .map(|&stage| StageSink::open(self.context, stage));
+            let sinks = sinks.collect::<Result<Vec<_>>>()?;
+            let members = pipelines
+                .iter()
+                .zip(&sinks)
+                .map(|(pipeline, sink)| (pipeline, sink.purpose(), sink.as_sink()));
+            run_together(&members.collect::<Vec<_>>())?;
+            drop(pipelines);
+            let results: Vec<_> = sinks
+                .into_iter()
+                .map(StageSink::finish)
+                .collect::<Result<_>>()?;
+            self.early_results
+                .lock()
+                .unwrap()
+                .extend(stages.into_iter().zip(results));
+        }
+        Ok(())
     }
 
     /// Whether the rows already come in the order of their keys.
@@ -228,20 +296,24 @@ impl<'r> Scheduler<'r> {
         let mut lookups = Vec::new();
         while lookups.len() < probes.len() {
             let unbuilt = &probes[lookups.len()..];
-            let wave = &unbuilt[..self.independent_count(unbuilt).max(1)];
-            let build = |probe: &&'r Probe| {
-                let notes = (wave.len() > 1).then(Arc::<Messages>::default);
-                (self.build_lookup(probe, notes.as_ref()), notes)
-            };
-            let outcomes: Vec<_> = wave.par_iter().with_max_len(1).map(build).collect();
-            for (probe, (lookup, notes)) in wave.iter().zip(outcomes) {
-                for note in notes.iter().flat_map(|notes| notes.take()) {
-                    self.context.notes.add(note);
-                }
-                lookups.push(self.accept_lookup(probe, lookup?)?);
-            }
+            lookups.extend(self.build_wave(&unbuilt[..self.independent_count(unbuilt).max(1)])?);
         }
         Ok(lookups)
+    }
+
+    fn build_wave(&self, wave: &[&'r Probe]) -> Result<Vec<Arc<Lookup<'r>>>> {
+        let build = |probe: &&'r Probe| {
+            let notes = (wave.len() > 1).then(Arc::<Messages>::default);
+            (self.lookup_of(probe, notes.as_ref()), notes)
+        };
+        let outcomes: Vec<_> = wave.par_iter().with_max_len(1).map(build).collect();
+        let accept = |(probe, (lookup, notes)): (&&Probe, (Result<_>, Option<Arc<Messages>>))| {
+            for note in notes.iter().flat_map(|notes| notes.take()) {
+                self.context.notes.add(note);
+            }
+            self.accept_lookup(probe, lookup?)
+        };
+        wave.iter().zip(outcomes).map(accept).collect()
     }
 
     /// How many of the first `probes` have lookups that wait for nothing, and that surely fit in
@@ -285,54 +357,33 @@ impl<'r> Scheduler<'r> {
             .filtering_lookups()
             .into_iter()
             .all(|stage| built[&stage].is_some());
-        (has_its_filters && pipeline.probes().next().is_none()).then_some(table)
+        let is_alone = pipeline.probes().next().is_none() && self.shared_scan_of(stage).is_none();
+        (has_its_filters && is_alone).then_some(table)
     }
 
-    fn build_lookup(&self, probe: &'r Probe, notes: Option<&Arc<Messages>>) -> Result<Lookup<'r>> {
+    fn lookup_of(
+        &self,
+        probe: &'r Probe,
+        notes: Option<&Arc<Messages>>,
+    ) -> Result<Arc<Lookup<'r>>> {
+        if let Some(Some(built)) = self.filtering_lookups.lock().unwrap().get(&probe.lookup) {
+            return Ok(built.clone());
+        }
         if let Some(index) = Lookup::mapped(self.context, probe)? {
-            return Ok(index);
+            return Ok(index.into());
         }
-
-        let mut pipelines = self.prepare(probe.lookup)?;
-        for pipeline in &mut pipelines {
-            pipeline.notes = notes.cloned();
+        match self.result_of(probe.lookup, notes)? {
+            StageResult::Lookup(lookup) => Ok(lookup.into()),
+            StageResult::Rows(_) => unreachable!("only a lookup is probed"),
         }
-        // The pipelines go before the rows are indexed, to free the memory of their own lookups.
-        let read_into = |builder: &dyn operators::Sink| {
-            let pipelines = pipelines;
-            run_into(&pipelines, Purpose::Lookup, builder)
-        };
-        match self.layout_of(probe) {
-            Layout::Records => {
-                let builder = RecordBuilder::new(self.context, probe)?;
-                read_into(&builder)?;
-                builder.finish()
-            }
-            Layout::Columns => {
-                let builder = ColumnBuilder::new(self.context, probe);
-                read_into(&builder)?;
-                builder.finish()
-            }
-        }
-    }
-
-    /// Columns take more memory to build, so records stand in where only those are likely to fit.
-    fn layout_of(&self, probe: &Probe) -> Layout {
-        let plan = self.context.plan;
-        let rows = plan.stages[probe.lookup].pipelines[0].estimated_rows.last();
-        let index_bytes = rows.map_or(0.0, |rows| rows * KeyIndex::BYTES_PER_ROW as f64);
-        if index_bytes > self.context.budget.unreserved() as f64 {
-            return Layout::Records;
-        }
-        plan.lookup(probe.lookup).layout
     }
 
     /// Checks a lookup that has been built, and offers it to the runtime filters.
-    fn accept_lookup(&self, probe: &Probe, lookup: Lookup<'r>) -> Result<Arc<Lookup<'r>>> {
+    fn accept_lookup(&self, probe: &Probe, lookup: Arc<Lookup<'r>>) -> Result<Arc<Lookup<'r>>> {
         if let Some(duplicate) = lookup.forbidden_duplicate()? {
             return Err(self.duplicate_error(probe, &lookup, &duplicate));
         }
-        let lookup = Arc::new(lookup);
+
         if let Some(kept) = self
             .filtering_lookups
             .lock()

@@ -49,7 +49,7 @@ impl<'q> Binder<'q> {
     }
 
     /// Binds a call in `scope` as it is, and gives `add` each aggregate that it comes down to.
-    #[allow(dead_code)]
+
     pub(crate) fn bind_aggregate(
         &mut self,
         syntax: &CallSyntax<'q>,
@@ -75,7 +75,11 @@ impl<'q> Binder<'q> {
         })
     }
 
-    fn call_order(&mut self, order: &'q [OrderByExpr], scope: &Scope) -> Result<Vec<SortKey>> {
+    pub(crate) fn call_order(
+        &mut self,
+        order: &'q [OrderByExpr],
+        scope: &Scope,
+    ) -> Result<Vec<SortKey>> {
         let mut keys = Vec::new();
         for key in order {
             let sort = &key.options.sort;

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use mapjoin_formats::TableSpec;
-use mapjoin_plan::{LogicalPlan, RowOutput, TableId, Target};
+use mapjoin_plan::{ColumnId, LogicalPlan, RowOutput, TableId, Target};
 use mapjoin_types::{Error, ErrorKind, Result};
 
 use crate::query::Use;
 use crate::referenced_names::ReferencedNames;
 use crate::source::{self, Source};
-use crate::{Context, Planner, grouping, subquery, with};
+use crate::{Context, Planner, grouping, subquery, windows, with};
 
 /// How deep expressions and subqueries may nest.
 pub(crate) const DEEPEST: usize = 200;
@@ -30,6 +30,10 @@ pub(crate) struct Binder<'q> {
     pub pending_subqueries: Vec<subquery::PendingSubquery>,
     /// Those of the `SELECT` being bound; `None` where there may be none.
     pub aggregates: Option<grouping::Aggregates>,
+    /// Likewise.
+    pub windows: Option<windows::Windows<'q>>,
+    /// While a subquery is bound, the columns before this one are those of the queries around it.
+    pub first_own_column: ColumnId,
     /// What the tables bound so far are called, for checking hints.
     pub bound_table_names: Vec<String>,
     pub depth: usize,
@@ -104,6 +108,8 @@ impl<'q> Binder<'q> {
             with_queries: Vec::new(),
             pending_subqueries: Vec::new(),
             aggregates: None,
+            windows: None,
+            first_own_column: ColumnId(0),
             bound_table_names: Vec::new(),
             depth: 0,
             scans: 0,
@@ -143,7 +149,7 @@ impl<'q> Binder<'q> {
         bound
     }
 
-    pub fn new_column(&mut self, name: &str) -> mapjoin_plan::ColumnId {
+    pub fn new_column(&mut self, name: &str) -> ColumnId {
         self.planner.plan.ids.column(name)
     }
 }

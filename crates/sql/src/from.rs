@@ -1,19 +1,13 @@
-//! `FROM`: tables, and the tree of their joins.
+//! `FROM`: the tree of its joins.
 
-use mapjoin_formats::{Format, TableSpec, closest};
-use mapjoin_plan::{
-    Comparison, Expr, Function, JoinKind, NamedExpr, Node, TableId, choice, compare, out_of_reach,
-};
-use mapjoin_types::{Error, Result, list_of, quoted};
-use sqlparser::ast::{
-    Join, JoinConstraint, JoinOperator, ObjectName, Spanned, TableAlias, TableFactor,
-    TableWithJoins,
-};
+use mapjoin_plan::{Comparison, Expr, Function, JoinKind, NamedExpr, Node, choice, compare};
+use mapjoin_types::{Error, Result};
+use sqlparser::ast::{Join, JoinConstraint, JoinOperator, Spanned, TableFactor, TableWithJoins};
 
-use crate::binder::{Binder, MOST_SCANS};
-use crate::query::{Relation, Use};
+use crate::binder::Binder;
+use crate::lateral::is_lateral;
 use crate::referenced_names::table_name;
-use crate::scope::{ScannedTable, Scope, Visible};
+use crate::scope::{Scope, Visible};
 
 /// A join's kind, whether its sides are the other way round, and its constraint.
 pub(crate) fn join_parts(operator: &JoinOperator) -> Option<(JoinKind, bool, &JoinConstraint)> {
@@ -31,19 +25,10 @@ pub(crate) fn join_parts(operator: &JoinOperator) -> Option<(JoinKind, bool, &Jo
     })
 }
 
-/// What qualifies the columns of a table that has no alias.
-pub(crate) fn default_alias(name: &str) -> String {
-    name.parse::<TableSpec>()
-        .map_or(name.into(), |spec| spec.stem())
-}
-
-/// What stands in `FROM`, before its alias is applied.
-struct RowSource {
-    relation: Relation,
-    /// Empty for a subquery.
-    name: String,
-    /// `None` for a query.
-    table: Option<TableId>,
+/// Some tables, joined, and the names of their columns.
+pub(crate) struct Joined<'o> {
+    pub node: Node,
+    pub scope: Scope<'o>,
 }
 
 impl<'q> Binder<'q> {
@@ -53,25 +38,152 @@ impl<'q> Binder<'q> {
         from: &'q [TableWithJoins],
         outer: Option<&'o Scope<'o>>,
         hinted: &[String],
-    ) -> Result<(Node, Scope<'o>)> {
-        let mut product = None;
-        let mut scope = Scope {
-            outer,
-            ..Scope::default()
-        };
-        for item in from {
-            let (node, added) = self.joined(item, outer, hinted)?;
-            self.check_names(&scope, &added, &item.relation)?;
-            scope.add(added);
-            product = Some(match product {
-                Some(earlier) => self.new_join(JoinKind::Inner, earlier, node).into(),
-                None => node,
+    ) -> Result<Joined<'o>> {
+        let Some((first, others)) = from.split_first() else {
+            return Ok(Joined {
+                node: Node::OneRow,
+                scope: Scope {
+                    outer,
+                    ..Scope::default()
+                },
             });
+        };
+        let mut product = self.joined(first, outer, hinted)?;
+        for item in others {
+            if is_lateral(&item.relation) {
+                let added = self.right_side(&item.relation, &product.scope, hinted)?;
+                product.node =
+                    self.lateral_join(JoinKind::Inner, [product.node, added.node], Vec::new())?;
+                product.scope.add(added.scope);
+                product = self.add_joins(product, &item.joins, hinted)?;
+            } else {
+                let added = self.joined(item, outer, hinted)?;
+                self.check_names(&product.scope, &added.scope, &item.relation)?;
+                product.node = self
+                    .new_join(JoinKind::Inner, [product.node, added.node])
+                    .into();
+                product.scope.add(added.scope);
+            }
         }
-        Ok((product.unwrap_or(Node::OneRow), scope))
+        Ok(product)
     }
 
-    fn new_join(&mut self, kind: JoinKind, stream: Node, lookup: Node) -> mapjoin_plan::Join {
+    pub(crate) fn joined<'o>(
+        &mut self,
+        item: &'q TableWithJoins,
+        outer: Option<&'o Scope<'o>>,
+        hinted: &[String],
+    ) -> Result<Joined<'o>> {
+        let first = self.factor(&item.relation, outer, hinted)?;
+        self.add_joins(first, &item.joins, hinted)
+    }
+
+    fn add_joins<'o>(
+        &mut self,
+        first: Joined<'o>,
+        joins: &'q [Join],
+        hinted: &[String],
+    ) -> Result<Joined<'o>> {
+        joins
+            .iter()
+            .try_fold(first, |left, join| self.add_join(left, join, hinted))
+    }
+
+    /// A table that is joined to those of `left`. If it is lateral, it may use their columns.
+    fn right_side<'o>(
+        &mut self,
+        factor: &'q TableFactor,
+        left: &Scope<'o>,
+        hinted: &[String],
+    ) -> Result<Joined<'o>> {
+        let visible = if is_lateral(factor) {
+            Some(left)
+        } else {
+            left.outer
+        };
+        let Joined { node, scope: own } = self.factor(factor, visible, hinted)?;
+        let mut scope = Scope {
+            outer: left.outer,
+            ..Scope::default()
+        };
+        scope.add(own);
+        self.check_names(left, &scope, factor)?;
+        Ok(Joined { node, scope })
+    }
+
+    fn add_join<'o>(
+        &mut self,
+        left: Joined<'o>,
+        join: &'q Join,
+        hinted: &[String],
+    ) -> Result<Joined<'o>> {
+        let Join {
+            relation,
+            global,
+            join_operator,
+        } = join;
+        let refuse = |binder: &Self, what: &str| Err(binder.source.refuse(what, relation.span()));
+        let Some((kind, swapped, constraint)) = join_parts(join_operator) else {
+            let text = join.to_string();
+            return refuse(
+                self,
+                &format!("`{}`", text.split(" (").next().unwrap_or_default().trim()),
+            );
+        };
+        let right = self.right_side(relation, &left.scope, hinted)?;
+        let mut both = left.scope.clone();
+        both.add(right.scope.clone());
+        let mut is_asof = *global;
+        let mut on = match constraint {
+            JoinConstraint::On(condition) => self.conjuncts(Some(condition), &both)?,
+            JoinConstraint::None => Vec::new(),
+            JoinConstraint::Using(_) | JoinConstraint::Natural => {
+                let conditions = merge_columns(
+                    constraint,
+                    (&left.scope, &right.scope, &mut both),
+                    kind,
+                    swapped,
+                    is_asof,
+                );
+                conditions.map_err(|error| self.source.at(error, relation.span()))?
+            }
+            JoinConstraint::UsingAlias(_, alias) => {
+                return Err(self.source.refuse("an alias for USING", alias.span));
+            }
+        };
+        if let JoinOperator::AsOf {
+            match_condition, ..
+        } = join_operator
+        {
+            on.extend(self.conjuncts(Some(match_condition), &both)?);
+            is_asof = true;
+        }
+        if is_asof && (swapped || !matches!(kind, JoinKind::Inner | JoinKind::Left)) {
+            return refuse(self, "an ASOF JOIN that is neither inner nor LEFT");
+        }
+        if is_lateral(relation) && (swapped || is_asof) {
+            return refuse(self, "a RIGHT or ASOF JOIN with LATERAL");
+        }
+        let [stream, lookup] = if swapped {
+            [right, left]
+        } else {
+            [left, right]
+        };
+        let scope = if kind.has_lookup_columns() {
+            both
+        } else {
+            stream.scope
+        };
+        let node = if is_lateral(relation) {
+            self.lateral_join(kind, [stream.node, lookup.node], on)?
+        } else {
+            let join = self.new_join(kind, [stream.node, lookup.node]);
+            self.join_on(mapjoin_plan::Join { is_asof, ..join }, on)?
+        };
+        Ok(Joined { node, scope })
+    }
+
+    fn new_join(&mut self, kind: JoinKind, [stream, lookup]: [Node; 2]) -> mapjoin_plan::Join {
         mapjoin_plan::Join::new(&mut self.planner.plan.ids, kind, stream, lookup)
     }
 
@@ -85,21 +197,17 @@ impl<'q> Binder<'q> {
             self.attach_where_possible(&mut join.stream, condition);
             self.attach_where_possible(&mut join.lookup, condition);
         }
-        let columns = &join.stream.columns() | &join.lookup.columns();
-        if on
-            .iter()
-            .any(|condition| !self.needs(condition).is_subset(&columns))
-        {
-            return Err(out_of_reach());
-        }
         if on.iter().any(|condition| self.has_subquery(condition)) {
-            return Err(Error::usage(
-                "in the ON of an outer join, a subquery that uses both tables is not supported",
-            ));
+            if join.is_asof {
+                return Err(Error::usage(
+                    "in an ASOF JOIN, a subquery that uses both tables is not supported",
+                ));
+            }
+            return self.lateral_join(join.kind, [join.stream, join.lookup], on);
         }
         join.conditions = on;
         let mut node = join.into();
-        self.filter(&mut node, afterwards)?;
+        self.filter(&mut node, afterwards);
         Ok(node)
     }
 
@@ -118,312 +226,6 @@ impl<'q> Binder<'q> {
             )),
             None => Ok(()),
         }
-    }
-
-    fn joined<'o>(
-        &mut self,
-        item: &'q TableWithJoins,
-        outer: Option<&'o Scope<'o>>,
-        hinted: &[String],
-    ) -> Result<(Node, Scope<'o>)> {
-        let (mut node, mut scope) = self.factor(&item.relation, outer, hinted)?;
-        for join @ Join {
-            relation,
-            global: is_asof,
-            join_operator,
-        } in &item.joins
-        {
-            let Some((kind, swapped, constraint)) = join_parts(join_operator) else {
-                return Err(self.source.refuse(
-                    &format!(
-                        "`{}`",
-                        join.to_string()
-                            .split(" (")
-                            .next()
-                            .unwrap_or_default()
-                            .trim()
-                    ),
-                    relation.span(),
-                ));
-            };
-            let (right, added) = self.factor(relation, outer, hinted)?;
-            self.check_names(&scope, &added, relation)?;
-            let left_scope = scope.clone();
-            let mut both = scope;
-            both.add(added.clone());
-            let mut on = match constraint {
-                JoinConstraint::On(condition) => self.conjuncts(Some(condition), &both)?,
-                JoinConstraint::None => Vec::new(),
-                JoinConstraint::Using(_) | JoinConstraint::Natural => {
-                    let conditions = merge_columns(
-                        constraint,
-                        (&left_scope, &added, &mut both),
-                        kind,
-                        swapped,
-                        *is_asof,
-                    );
-                    conditions.map_err(|error| self.source.at(error, relation.span()))?
-                }
-                JoinConstraint::UsingAlias(_, alias) => {
-                    return Err(self.source.refuse("an alias for USING", alias.span));
-                }
-            };
-            let mut is_asof = *is_asof;
-            if let JoinOperator::AsOf {
-                match_condition, ..
-            } = join_operator
-            {
-                on.extend(self.conjuncts(Some(match_condition), &both)?);
-                is_asof = true;
-            }
-            if is_asof && (swapped || !matches!(kind, JoinKind::Inner | JoinKind::Left)) {
-                return Err(self.source.refuse(
-                    "an ASOF JOIN that is neither inner nor LEFT",
-                    relation.span(),
-                ));
-            }
-            scope = if kind.has_lookup_columns() {
-                both
-            } else if swapped {
-                added
-            } else {
-                left_scope
-            };
-            let mut join = match swapped {
-                true => self.new_join(kind, right, node),
-                false => self.new_join(kind, node, right),
-            };
-            join.is_asof = is_asof;
-            node = self.join_on(join, on)?;
-        }
-        Ok((node, scope))
-    }
-
-    fn factor<'o>(
-        &mut self,
-        factor: &'q TableFactor,
-        outer: Option<&'o Scope<'o>>,
-        hinted: &[String],
-    ) -> Result<(Node, Scope<'o>)> {
-        let mut scope = Scope {
-            outer,
-            ..Scope::default()
-        };
-        self.scans += 1;
-        if self.scans > MOST_SCANS {
-            return Err(Error::usage(format!(
-                "the query reads more than the limit of {MOST_SCANS} tables"
-            )));
-        }
-        let (source, alias) = match factor {
-            TableFactor::NestedJoin {
-                table_with_joins,
-                alias: None,
-            } => {
-                return self.nested(|binder| binder.joined(table_with_joins, outer, hinted));
-            }
-            TableFactor::Derived {
-                lateral,
-                subquery,
-                alias,
-                sample,
-            } => {
-                self.source
-                    .forbid(&[(*lateral, "LATERAL"), (sample.is_some(), "TABLESAMPLE")])?;
-                let relation = self.query(subquery, outer, Use::Rows)?;
-                (
-                    RowSource {
-                        relation,
-                        name: String::new(),
-                        table: None,
-                    },
-                    alias,
-                )
-            }
-            TableFactor::Table {
-                name,
-                alias,
-                args,
-                with_hints,
-                version,
-                with_ordinality,
-                partitions,
-                json_path,
-                sample,
-                index_directives,
-                inheritance,
-            } => {
-                self.source.forbid(&[
-                    (sample.is_some(), "TABLESAMPLE"),
-                    (!partitions.is_empty(), "PARTITION"),
-                ])?;
-                if args.is_some() {
-                    return Err(self
-                        .source
-                        .refuse(&format!("the table function {name}"), name.span())
-                        .fix("name the file itself, as in FROM 'orders.csv'"));
-                }
-                if !with_hints.is_empty()
-                    || version.is_some()
-                    || *with_ordinality
-                    || json_path.is_some()
-                    || !index_directives.is_empty()
-                    || inheritance.is_some()
-                {
-                    return Err(self.source.refuse(&format!("`{factor}`"), name.span()));
-                }
-                (self.named_source(name, &mut scope)?, alias)
-            }
-            other => {
-                return Err(self.source.refuse(
-                    &format!("`{}`", crate::expr::shortened(other)),
-                    other.span(),
-                ));
-            }
-        };
-
-        let RowSource {
-            relation,
-            name,
-            table,
-        } = source;
-        let Relation {
-            mut node,
-            mut columns,
-        } = relation;
-        let qualifier = alias
-            .as_ref()
-            .map_or(name.clone(), |alias| alias.name.value.clone());
-        alias
-            .iter()
-            .try_for_each(|alias| self.rename(&mut columns, alias))?;
-        let is_blank =
-            |table: TableId| matches!(self.planner.plan.tables[table].format, Format::Blank);
-        let is_assumed = table.is_some_and(is_blank);
-        let visible = |(column, number)| Visible {
-            table: qualifier.clone(),
-            column,
-            number: table.map(|_| number),
-            is_merged: false,
-            is_assumed,
-        };
-        scope.columns = columns.into_iter().zip(1..).map(visible).collect();
-        let is_hinted = hinted
-            .iter()
-            .any(|hint| hint.eq_ignore_ascii_case(&qualifier) || hint.eq_ignore_ascii_case(&name));
-        self.bound_table_names
-            .extend([qualifier.to_lowercase(), name.to_lowercase()]);
-        if is_hinted || table.is_none() {
-            let name = match table {
-                Some(_) => String::new(),
-                None if name.is_empty() => qualifier,
-                None => name,
-            };
-            node = Node::Alias {
-                input: node.into(),
-                name,
-                is_hinted,
-            };
-        }
-        Ok((node, scope))
-    }
-
-    /// The `WITH` query of this name, or else the table.
-    fn named_source(&mut self, written: &ObjectName, scope: &mut Scope) -> Result<RowSource> {
-        let mut parts = written.0.iter().filter_map(|part| part.as_ident());
-        let is_path = parts.any(|part| part.quote_style == Some('\''));
-        let name = table_name(written);
-        if !is_path && let Some(relation) = self.with_query(&name)? {
-            return Ok(RowSource {
-                relation,
-                name,
-                table: None,
-            });
-        }
-        let table = self
-            .table(&name, is_path)
-            .map_err(|error| self.source.at(error, written.span()))?;
-        Ok(RowSource {
-            relation: self.scan(table, scope),
-            name: default_alias(&name),
-            table: Some(table),
-        })
-    }
-
-    /// Also tells the scope of the table's files.
-    fn scan(&mut self, table: TableId, scope: &mut Scope) -> Relation {
-        let scan = self.planner.plan.scan(table);
-        let table = &self.planner.plan.tables[table];
-        scope.scanned.push(ScannedTable {
-            read_as: format!("{} was read as {}", table.name, table.describe()),
-            estimated_bytes: table.estimated_bytes(),
-            file_name: scan.file_name,
-        });
-        Relation {
-            node: scan.node,
-            columns: scan.columns,
-        }
-    }
-
-    pub(crate) fn rename(&self, columns: &mut [NamedExpr], alias: &TableAlias) -> Result<()> {
-        if alias.columns.len() > columns.len()
-            || alias.at.is_some()
-            || alias
-                .columns
-                .iter()
-                .any(|column| column.data_type.is_some())
-        {
-            let cause = format!(
-                "{} must be followed by at most {} plain names",
-                alias.name,
-                columns.len()
-            );
-            return Err(self.source.at(Error::usage(cause), alias.name.span));
-        }
-        columns
-            .iter_mut()
-            .zip(&alias.columns)
-            .for_each(|(column, new)| column.name = new.name.value.clone());
-        Ok(())
-    }
-
-    fn table(&mut self, name: &str, is_path: bool) -> Result<TableId> {
-        let given = self
-            .named_tables
-            .iter()
-            .find(|(given, _)| given.eq_ignore_ascii_case(name));
-        let key = given.map_or(name, |(given, _)| given).to_owned();
-        if let Some(&table) = self.opened.get(&key) {
-            return Ok(table);
-        }
-        let spec = match given {
-            Some((_, spec)) => spec.clone(),
-            None if is_path
-                || name.contains(['/', '*', ':'])
-                || std::path::Path::new(name).exists() =>
-            {
-                name.parse()?
-            }
-            None => {
-                let known = self.named_tables.iter().map(|(name, _)| name.as_str());
-                let near = closest(known.clone(), name)
-                    .map_or(String::new(), |near| format!("did you mean {near}? "));
-                let known = if self.named_tables.is_empty() {
-                    String::new()
-                } else {
-                    format!("; the named tables are {}", list_of(known))
-                };
-                let fix = format!(
-                    "{near}name it with -t {name}=FILE, or write a path in single quotes{known}"
-                );
-                return Err(Error::usage(format!("there is no table {}", quoted(name))).fix(fix));
-            }
-        };
-        let table = self
-            .planner
-            .open(&spec, &self.referenced_names.column_hints(name))?;
-        self.opened.insert(key, table);
-        Ok(table)
     }
 }
 

@@ -53,12 +53,7 @@ impl Default for Grouping {
 }
 
 impl Grouping {
-    /// Whether it has a row even when its input has none.
-    pub fn has_grand_total(&self) -> bool {
-        self.sets.iter().any(Vec::is_empty)
-    }
-
-    /// Whether that is its only row.
+    /// Whether it has exactly one row, even when its input has none.
     pub fn is_one_total(&self) -> bool {
         self.keys.is_empty() && self.sets.len() == 1
     }
@@ -111,6 +106,7 @@ impl<'q> Binder<'q> {
     }
 
     fn add_key(&mut self, value: TypedExpr, keys: &mut Vec<TypedExpr>) -> Result<usize> {
+        self.refuse_windows(&value.expr)?;
         if self.is_aggregated(&value.expr) {
             return Err(Error::usage("GROUP BY cannot hold an aggregate"));
         }
@@ -164,7 +160,8 @@ impl<'q> Binder<'q> {
             GroupByExpr::Expressions(exprs, modifiers) => (&exprs[..], modifiers),
             GroupByExpr::All(modifiers) => {
                 for (named, _) in items {
-                    if !self.is_aggregated(&named.value.expr) && !named.value.expr.is_constant() {
+                    let expr = &named.value.expr;
+                    if !self.is_aggregated(expr) && !self.is_windowed(expr) && !expr.is_constant() {
                         sets[0].push(self.add_key(named.value.clone(), &mut keys)?);
                     }
                 }
@@ -275,7 +272,7 @@ impl<'q> Binder<'q> {
             replacements.insert(key.expr.clone(), shown);
         }
         let arguments = aggregates.calls.iter().flat_map(|call| &call.arguments);
-        self.attach(node, keys.iter().map(|(_, key)| key).chain(arguments))?;
+        self.attach(node, keys.iter().map(|(_, key)| key).chain(arguments));
         let input_columns = node.columns();
 
         let set_number = self.new_column("set");
@@ -388,6 +385,16 @@ impl<'q> Binder<'q> {
         distinct: bool,
         inputs: Vec<Expr>,
     ) -> Result<Expr> {
+        let read: Vec<ColumnId> = inputs.iter().flat_map(Expr::columns).collect();
+        if !read.is_empty() && read.iter().all(|&column| self.is_outer(column)) {
+            return Err(Error::usage(
+                "an aggregate of only the outer query's columns is not supported",
+            )
+            .fix("aggregate them in the outer query, and use the result by its alias"));
+        }
+        inputs
+            .iter()
+            .try_for_each(|input| self.refuse_windows(input))?;
         let aggregate = Aggregate { function, distinct };
         let calls = &mut self.aggregates.as_mut().ok_or_else(misplaced)?.calls;
         if let Some(known) = calls

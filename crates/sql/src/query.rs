@@ -117,6 +117,7 @@ impl<'q> Binder<'q> {
 
         let in_reach = self.with_queries.len();
         let aggregates = self.aggregates.take();
+        let windows = self.windows.take();
         let definitions = with.iter().flat_map(|with| &with.cte_tables);
         self.with_queries.extend(definitions.map(WithQuery::new));
         let relation = self.nested(|binder| match &**body {
@@ -128,6 +129,7 @@ impl<'q> Binder<'q> {
         });
         self.with_queries.truncate(in_reach);
         self.aggregates = aggregates;
+        self.windows = windows;
         relation
     }
 
@@ -149,7 +151,7 @@ impl<'q> Binder<'q> {
             .map(|column| (column.clone(), None))
             .collect();
         let keys = self.order_keys(ending.order, &items, &scope)?;
-        self.sort_and_limit(&mut relation.node, keys, ending.limit)?;
+        self.sort_and_limit(&mut relation.node, keys, ending.limit);
         Ok(relation)
     }
 
@@ -158,13 +160,12 @@ impl<'q> Binder<'q> {
         node: &mut Node,
         keys: Vec<Expr>,
         limit: Option<(u64, u64)>,
-    ) -> Result<()> {
-        self.attach(node, &keys)?;
+    ) {
+        self.attach(node, &keys);
         *node = node.take().sort(keys);
         if let Some((skip, take)) = limit {
             *node = node.take().limit(skip, take);
         }
-        Ok(())
     }
 
     /// The result column that a position, or an expression written just as it was, stands for.

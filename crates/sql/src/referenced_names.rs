@@ -215,7 +215,7 @@ impl Visitor for ReferencedNames {
         if let TableFactor::Table { name, alias, .. } = factor {
             let name = table_name(name);
             let qualifier = alias.as_ref().map_or_else(
-                || crate::from::default_alias(&name),
+                || crate::tables::default_alias(&name),
                 |alias| alias.name.value.clone(),
             );
             self.qualifiers.insert(qualifier.to_lowercase());

@@ -8,34 +8,13 @@ use sqlparser::ast::{
 };
 
 use crate::binder::Binder;
+use crate::from::Joined;
 use crate::grouping::{Aggregates, Grouping};
+use crate::lateral::{GeneratorCall, name_columns};
 use crate::query::{Ending, Item, Relation, Use};
 use crate::referenced_names::table_name;
 use crate::scope::{Scope, Visible};
-
-/// Refuses a subquery that uses the outer query, if no rule can turn it into a join.
-fn check_correlated(
-    usage: Use,
-    grouping: Option<&Grouping>,
-    limit: Option<(u64, u64)>,
-) -> Result<()> {
-    let has_total = grouping.is_some_and(Grouping::has_grand_total);
-    let is_one_total = grouping.is_some_and(Grouping::is_one_total);
-    let what = match usage {
-        Use::Rows => "in FROM or UNION",
-        Use::Value if limit.is_some_and(|limit| limit != (0, 1)) => {
-            "with OFFSET, or a LIMIT other than 1"
-        }
-        Use::Value if has_total && !is_one_total => "with a grand total among its groups",
-        Use::Membership | Use::Existence if limit.is_some() => {
-            "with LIMIT or OFFSET in IN or EXISTS"
-        }
-        Use::Membership | Use::Existence if has_total => "with a grand total in IN or EXISTS",
-        _ => return Ok(()),
-    };
-    let error = Error::usage(format!("a correlated subquery {what} is not supported"));
-    Err(error.fix("group it by the correlated columns in FROM, and join that"))
-}
+use crate::windows::Windows;
 
 impl<'q> Binder<'q> {
     /// The names that `MAPJOIN` and `BROADCAST` hints give.
@@ -75,7 +54,7 @@ impl<'q> Binder<'q> {
             exclude,
             into,
             from: _,
-            lateral_views,
+            lateral_views: _,
             prewhere,
             selection: _,
             connect_by,
@@ -84,8 +63,8 @@ impl<'q> Binder<'q> {
             distribute_by,
             sort_by,
             having: _,
-            named_window,
-            qualify,
+            named_window: _,
+            qualify: _,
             window_before_qualify: _,
             value_table_mode,
             flavor,
@@ -99,14 +78,11 @@ impl<'q> Binder<'q> {
             (top.is_some(), "TOP"),
             (exclude.is_some(), "EXCLUDE"),
             (into.is_some(), "INTO"),
-            (!lateral_views.is_empty(), "LATERAL VIEW"),
             (prewhere.is_some(), "PREWHERE"),
             (!connect_by.is_empty(), "CONNECT BY"),
             (!cluster_by.is_empty(), "CLUSTER BY"),
             (!distribute_by.is_empty(), "DISTRIBUTE BY"),
             (!sort_by.is_empty(), "SORT BY"),
-            (!named_window.is_empty(), "WINDOW"),
-            (qualify.is_some(), "QUALIFY"),
             (
                 *flavor == SelectFlavor::FromFirstNoSelect || projection.is_empty(),
                 "FROM with nothing selected",
@@ -138,39 +114,69 @@ impl<'q> Binder<'q> {
     ) -> Result<Relation> {
         let hinted = self.hints(select)?;
         let first_name = self.bound_table_names.len();
-        let (mut node, mut scope) = self.from(&select.from, outer, &hinted)?;
+        let mut rows = self.from(&select.from, outer, &hinted)?;
+        for view in &select.lateral_views {
+            self.lateral_view(view, &mut rows)?;
+        }
+        let Joined {
+            mut node,
+            mut scope,
+        } = rows;
         let conditions = self.conjuncts(select.selection.as_ref(), &scope)?;
         self.check_hints(&hinted, first_name)?;
-        let is_correlated = self.apply_where(&mut node, conditions)?;
+        self.apply_where(&mut node, conditions);
 
         self.aggregates = Some(Aggregates::default());
-        let mut items = self.items(&select.projection, &mut scope)?;
+        self.windows = Some(Windows::new(&select.named_window));
+        let mut generator = None;
+        let mut items = self.items(&select.projection, &mut scope, &mut generator)?;
         let mut grouping = self.grouping(&select.group_by, &items, &scope)?;
         if let Some(grouping) = &mut grouping {
             self.project_constant_keys(&mut node, grouping, &mut items, &mut scope);
         }
         for (alias, wins) in &mut scope.aliases {
-            *wins = self.is_aggregated(&alias.value.expr);
+            *wins = self.is_aggregated(&alias.value.expr) || self.is_windowed(&alias.value.expr);
         }
         let mut having = self.conjuncts(select.having.as_ref(), &scope)?;
+        having
+            .iter()
+            .try_for_each(|condition| self.refuse_windows(condition))?;
+        let mut qualify = self.conjuncts(select.qualify.as_ref(), &scope)?;
         let mut order_keys = self.order_keys(ending.order, &items, &scope)?;
         let mut columns: Vec<NamedExpr> = items.into_iter().map(|(named, _)| named).collect();
         let aggregates = self.aggregates.take().unwrap_or_default();
+        let mut windows = self.windows.take().expect("they were set above");
         let has_total = !aggregates.is_empty() || !having.is_empty();
         let grouping = grouping.or(has_total.then(Grouping::default));
 
-        let has_one_row = grouping.as_ref().is_some_and(Grouping::is_one_total);
+        let has_one_row =
+            generator.is_none() && grouping.as_ref().is_some_and(Grouping::is_one_total);
         let limit = ending
             .limit
             .filter(|&(skip, take)| !has_one_row || skip > 0 || take == 0);
-        if is_correlated {
-            check_correlated(usage, grouping.as_ref(), limit)?;
-        }
+
         if let Some(grouping) = grouping {
             let results = columns.iter_mut().map(|named| &mut named.value.expr);
-            let exprs = results.chain(&mut having).chain(&mut order_keys).collect();
+            let exprs = results
+                .chain(&mut having)
+                .chain(windows.exprs_mut())
+                .chain(&mut qualify)
+                .chain(generator.iter_mut().flat_map(Node::exprs_mut))
+                .chain(&mut order_keys)
+                .collect();
             self.group(&mut node, grouping, aggregates, exprs, &scope)?;
-            self.filter(&mut node, having)?;
+            self.filter(&mut node, having);
+        }
+        self.apply_windows(&mut node, windows);
+        self.filter(&mut node, qualify);
+        if let Some(generator) = generator {
+            if !generator.columns().is_disjoint(&node.outer_columns()) {
+                let error = Error::usage(
+                    "what explode or unnest gives in SELECT cannot be grouped, aggregated or windowed there",
+                );
+                return Err(error.fix("move it to FROM, with LATERAL VIEW or UNNEST"));
+            }
+            node = self.feed(generator, node);
         }
         // Neither the order of a set's rows nor their repeats can be seen.
         let is_set = matches!(usage, Use::Membership | Use::Existence) && limit.is_none();
@@ -180,9 +186,9 @@ impl<'q> Binder<'q> {
             self.distinct(&mut node, &mut columns, &mut order_keys)?;
         }
         if usage != Use::Existence {
-            self.project(&mut node, &mut columns)?;
+            self.project(&mut node, &mut columns);
         }
-        self.sort_and_limit(&mut node, order_keys, limit)?;
+        self.sort_and_limit(&mut node, order_keys, limit);
         Ok(Relation { node, columns })
     }
 
@@ -201,47 +207,70 @@ impl<'q> Binder<'q> {
         Err(self.source.at(error, self.source.hint_holding(unknown)))
     }
 
-    /// Returns whether some condition uses the outer query. Those go on top of the others.
-    fn apply_where(&mut self, node: &mut Node, conditions: Vec<Expr>) -> Result<bool> {
+    /// The conditions that use the outer query go on top of the others.
+    fn apply_where(&mut self, node: &mut Node, conditions: Vec<Expr>) {
         let own_columns = node.columns();
         let (own, correlated): (Vec<Expr>, Vec<Expr>) = conditions
             .into_iter()
             .partition(|condition| self.needs(condition).is_subset(&own_columns));
-        self.filter(node, own)?;
-        for condition in &correlated {
-            self.attach_where_possible(node, condition);
-        }
-        let is_correlated = !correlated.is_empty();
-        *node = node.take().filter(correlated);
-        Ok(is_correlated)
+        self.filter(node, own);
+        self.filter(node, correlated);
     }
 
     /// Makes each value a column of its own, so that it is NULL where an outer join has no such
     /// row. Returns those columns.
-    pub(crate) fn project(
-        &mut self,
-        node: &mut Node,
-        columns: &mut [NamedExpr],
-    ) -> Result<Vec<ColumnId>> {
+    pub(crate) fn project(&mut self, node: &mut Node, columns: &mut [NamedExpr]) -> Vec<ColumnId> {
         let values: Vec<Expr> = columns.iter().map(|column| column.value.cells()).collect();
-        self.attach(node, &values)?;
-        let ids: Vec<ColumnId> = columns
-            .iter()
-            .map(|column| self.new_column(&column.name))
-            .collect();
-        for (column, &id) in columns.iter_mut().zip(&ids) {
-            column.value = column.value.as_column(id.into());
-        }
+        self.attach(node, &values);
+        let ids = self.renew_columns(columns);
         *node = node
             .take()
             .project(ids.iter().copied().zip(values).collect());
-        Ok(ids)
+        ids
     }
 
-    fn items(&mut self, projection: &'q [SelectItem], scope: &mut Scope) -> Result<Vec<Item<'q>>> {
+    /// The columns of an item that is a generator. Its operator is put in `generator`.
+    fn generated_columns(
+        &mut self,
+        item: &'q SelectItem,
+        scope: &Scope,
+        generator: &mut Option<Node>,
+    ) -> Result<Option<Vec<NamedExpr>>> {
+        let (expr, names) = match item {
+            SelectItem::UnnamedExpr(expr) => (expr, &[][..]),
+            SelectItem::ExprWithAlias { expr, alias } => (expr, std::slice::from_ref(alias)),
+            SelectItem::ExprWithAliases { expr, aliases } => (expr, &aliases[..]),
+            _ => return Ok(None),
+        };
+        let Some(call) = GeneratorCall::of_expr(expr) else {
+            return Ok(None);
+        };
+        let Relation { node, mut columns } = self.generator(call, scope)?;
+        name_columns(&mut columns, names)?;
+        if generator.replace(node).is_some() {
+            return Err(self
+                .source
+                .refuse("a second generator in one SELECT", expr.span())
+                .fix("use LATERAL VIEW for each"));
+        }
+        Ok(Some(columns))
+    }
+
+    fn items(
+        &mut self,
+        projection: &'q [SelectItem],
+        scope: &mut Scope,
+        generator: &mut Option<Node>,
+    ) -> Result<Vec<Item<'q>>> {
         let mut items = Vec::new();
         for item in projection {
             match item {
+                _ if let Some(columns) = self.generated_columns(item, scope, generator)? => {
+                    scope
+                        .aliases
+                        .extend(columns.iter().map(|column| (column.clone(), false)));
+                    items.extend(columns.into_iter().map(|column| (column, None)));
+                }
                 SelectItem::UnnamedExpr(expr) => {
                     let value = self.expr(expr, scope)?;
                     let name = match expr {

@@ -87,9 +87,14 @@ impl<'q> Source<'q> {
             match (token, word) {
                 (Token::LParen, _) => outer_chains.push(std::mem::take(&mut chain)),
                 (Token::RParen, _) => chain = outer_chains.pop().unwrap_or(0),
-                (_, Keyword::AND | Keyword::OR | Keyword::UNION) => {
-                    (chain, connectives) = (0, connectives + 1)
-                }
+                (
+                    _,
+                    Keyword::AND
+                    | Keyword::OR
+                    | Keyword::UNION
+                    | Keyword::INTERSECT
+                    | Keyword::EXCEPT,
+                ) => (chain, connectives) = (0, connectives + 1),
                 (Token::Comma, _) | (_, Keyword::WHEN | Keyword::JOIN) => chain = 0,
                 _ => chain += 1,
             }

@@ -5,7 +5,7 @@
 
 use mapjoin_plan::{
     ColumnId, Columns, Compared, Comparison, Expr, Function, JoinColumn, JoinFunction, JoinKey,
-    JoinOrigin, Node, Subquery, SubqueryKind, TypedExpr, join_keys, out_of_reach,
+    JoinOrigin, Node, Subquery, SubqueryKind, TypedExpr, join_keys,
 };
 use mapjoin_types::{Error, Result, Type};
 use sqlparser::ast::Query;
@@ -57,21 +57,38 @@ struct Membership {
 }
 
 impl<'q> Binder<'q> {
-    fn subquery(&mut self, query: &'q Query, scope: &Scope, usage: Use) -> Result<Relation> {
+    /// Binds a query that may use the names of `scope`.
+    pub(crate) fn subquery(
+        &mut self,
+        query: &'q Query,
+        scope: &Scope,
+        usage: Use,
+    ) -> Result<Relation> {
         self.subqueries += 1;
         if self.subqueries > MOST_SUBQUERIES {
             return Err(Error::usage(format!(
                 "the query takes more than the limit of {MOST_SUBQUERIES} subqueries"
             )));
         }
-        self.query(query, Some(scope), usage)
+        let first_column = self.planner.plan.ids.next_column();
+        let first_outer_column = std::mem::replace(&mut self.first_own_column, first_column);
+        let relation = self.query(query, Some(scope), usage);
+        self.first_own_column = first_outer_column;
+        relation
+    }
+
+    pub(crate) fn is_outer(&self, column: ColumnId) -> bool {
+        column < self.first_own_column
     }
 
     /// The position of the pending subquery that a column is an answer of.
     fn pending(&self, column: ColumnId) -> Option<usize> {
+        let is_answer = |subquery: &PendingSubquery| subquery.answers.contains(&column);
+        // The answer of an outer query's subquery is just another outer column.
         self.pending_subqueries
             .iter()
-            .position(|subquery| subquery.answers.contains(&column))
+            .position(is_answer)
+            .filter(|_| !self.is_outer(column))
     }
 
     pub(crate) fn has_subquery(&self, expr: &Expr) -> bool {
@@ -112,58 +129,59 @@ impl<'q> Binder<'q> {
         }
     }
 
+    /// Whether an expression can be worked out on the rows of a node, and those of outer queries.
+    pub(crate) fn is_in_reach(&mut self, expr: &Expr, node: &Node) -> bool {
+        let mut missing = &self.needs(expr) - &node.columns();
+        missing.retain(|&column| !self.is_outer(column));
+        missing.is_empty()
+    }
+
     /// Puts on top of a node those subqueries of an expression that it has all columns for.
     pub(crate) fn attach_where_possible(&mut self, node: &mut Node, expr: &Expr) {
         for column in expr.columns() {
-            let Some(position) = self.pending(column) else {
-                continue;
-            };
-            if !self.needs(&column.into()).is_subset(&node.columns()) {
-                continue;
+            if self.pending(column).is_some() && self.is_in_reach(&column.into(), node) {
+                self.attach_answer(node, column);
             }
-            let mut subquery = self.pending_subqueries.remove(position);
-            for outer in subquery.outer_columns() {
-                self.attach_where_possible(node, &outer.into());
-            }
-            let PendingSubquery { query, kind, .. } = subquery;
-            *node = Node::Subquery(Box::new(Subquery {
-                input: node.take(),
-                query,
-                kind,
-            }));
         }
     }
 
-    /// Makes sure that expressions can be worked out on the rows of a node.
+    /// Puts the subqueries of expressions on top of a node.
     pub(crate) fn attach<'e>(
         &mut self,
         node: &mut Node,
-        exprs: impl IntoIterator<Item = &'e Expr> + Clone,
-    ) -> Result<()> {
-        for expr in exprs.clone() {
-            self.attach_where_possible(node, expr);
-        }
-        let columns = node.columns();
-        if exprs.into_iter().all(|expr| expr.is_within(&columns)) {
-            Ok(())
-        } else {
-            Err(out_of_reach())
+        exprs: impl IntoIterator<Item = &'e Expr>,
+    ) {
+        for column in exprs.into_iter().flat_map(Expr::columns) {
+            self.attach_answer(node, column);
         }
     }
 
+    fn attach_answer(&mut self, node: &mut Node, column: ColumnId) {
+        let Some(position) = self.pending(column) else {
+            return;
+        };
+        let mut subquery = self.pending_subqueries.remove(position);
+        for outer in subquery.outer_columns() {
+            self.attach_answer(node, outer);
+        }
+        let PendingSubquery { query, kind, .. } = subquery;
+        *node = Node::Subquery(Box::new(Subquery {
+            input: node.take(),
+            query,
+            kind,
+        }));
+    }
+
     /// Keeps the rows that meet all conditions. Those without a subquery are cheaper, and go first.
-    pub(crate) fn filter(&mut self, node: &mut Node, conditions: Vec<Expr>) -> Result<()> {
+    pub(crate) fn filter(&mut self, node: &mut Node, conditions: Vec<Expr>) {
         let (with_subquery, plain): (Vec<Expr>, Vec<Expr>) = conditions
             .into_iter()
             .partition(|condition| self.has_subquery(condition));
-        let steps = [plain]
-            .into_iter()
-            .chain(with_subquery.into_iter().map(|condition| vec![condition]));
-        for conditions in steps.filter(|conditions| !conditions.is_empty()) {
-            self.attach(node, &conditions)?;
-            *node = node.take().filter(conditions);
+        *node = node.take().filter(plain);
+        for condition in with_subquery {
+            self.attach(node, [&condition]);
+            *node = node.take().filter(vec![condition]);
         }
-        Ok(())
     }
 
     /// Returns a condition for each of the `questions` about the join with a query.
@@ -217,7 +235,7 @@ impl<'q> Binder<'q> {
         };
         let value = match only.value.expr {
             Expr::Column(value) => value,
-            _ => self.project(&mut relation.node, &mut relation.columns)?[0],
+            _ => self.project(&mut relation.node, &mut relation.columns)[0],
         };
         let result = self.new_column("answer");
         let kind = SubqueryKind::Scalar { result, value };

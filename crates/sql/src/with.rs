@@ -1,6 +1,6 @@
 //! `WITH`. Each query is bound once, when it is first used, and becomes a shared query of the plan.
 
-use mapjoin_plan::{ColumnId, NamedExpr, Node, SharedQuery};
+use mapjoin_plan::{NamedExpr, Node, SharedQuery};
 use mapjoin_types::Result;
 use sqlparser::ast::Cte;
 
@@ -45,13 +45,7 @@ impl Binder<'_> {
             None => self.bind_with_query(position)?,
         };
         let stored = self.planner.plan.shared[shared].columns.clone();
-        let ids: Vec<ColumnId> = columns
-            .iter()
-            .map(|column| self.new_column(&column.name))
-            .collect();
-        for (column, &id) in columns.iter_mut().zip(&ids) {
-            column.value.expr = id.into();
-        }
+        let ids = self.renew_columns(&mut columns);
         let node = Node::Shared {
             query: shared,
             columns: ids.into_iter().zip(stored).collect(),
@@ -65,7 +59,7 @@ impl Binder<'_> {
         let definition = later[0].definition;
         let mut relation = self.query(&definition.query, None, Use::Rows)?;
         self.rename(&mut relation.columns, &definition.alias)?;
-        let stored = self.project(&mut relation.node, &mut relation.columns)?;
+        let stored = self.project(&mut relation.node, &mut relation.columns);
         let shared = &mut self.planner.plan.shared;
         shared.push(SharedQuery {
             root: relation.node,

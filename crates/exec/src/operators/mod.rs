@@ -11,8 +11,11 @@ pub(crate) mod probe;
 mod record_buffer;
 pub(crate) mod slicing;
 pub(crate) mod sort;
+pub(crate) mod unnest;
+pub(crate) mod window;
 pub(crate) mod write;
 
+use mapjoin_formats::Block;
 use mapjoin_types::Result;
 
 use crate::batch::Batch;
@@ -35,6 +38,15 @@ pub(crate) trait Sink: Sync {
     fn is_full(&self) -> bool {
         false
     }
+}
+
+/// A sink that takes rows in any form. That is a pipeline, to the stage that streams into it.
+pub(crate) trait BlockSink: Sink {
+    fn block_worker(&self) -> Box<dyn BlockWorker + '_>;
+}
+
+pub(crate) trait BlockWorker: SinkWorker {
+    fn push_block(&mut self, chunk: u64, block: &dyn Block) -> Result<()>;
 }
 
 /// Gets the batches of a chunk in order, then its end, for each chunk that its worker claims.

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Aggregation, Join, JoinKey, LogicalPlan, Node, SubqueryKind};
+use super::{Aggregation, Join, JoinKey, LogicalPlan, Node, SubqueryKind, Window};
 use crate::{ColumnId, Expr, Function};
 
 impl Display for LogicalPlan {
@@ -60,6 +60,7 @@ impl LogicalPlan {
                 SubqueryKind::Scalar { result, value } => {
                     format!("subquery {} = {}", self.name(*result), self.name(*value))
                 }
+                SubqueryKind::Lateral(kind) => format!("lateral {} join", kind.name()),
                 SubqueryKind::Existence { keys, answers, .. } => {
                     format!(
                         "subquery {} = exists {}",
@@ -69,6 +70,11 @@ impl LogicalPlan {
                 }
             },
             Node::Aggregate(aggregation) => self.describe_aggregation(aggregation),
+            Node::Window(window) => self.describe_window(window),
+            Node::Unnest(unnest) => {
+                let elements = joined(unnest.elements.iter().map(|id| self.name(*id)));
+                format!("unnest {} into {elements}", self.show(&unnest.value))
+            }
             Node::Sort { keys, .. } => format!("sort {}", self.list(keys)),
             Node::Limit { skip, take, .. } => format!("limit {take} offset {skip}"),
             Node::Union { columns, .. } => {
@@ -115,6 +121,27 @@ impl LogicalPlan {
         format!(
             "group by [{}] {}",
             self.definitions(&aggregation.keys),
+            joined(calls)
+        )
+    }
+
+    fn describe_window(&self, window: &Window) -> String {
+        let calls = window.calls.iter().map(|call| {
+            let arguments = self.list(&call.arguments);
+            format!(
+                "{} = {}({arguments})",
+                self.name(call.result),
+                call.function.describe()
+            )
+        });
+        let top = window
+            .top
+            .as_ref()
+            .map_or(String::new(), |top| format!(", up to {}", top.last_rank));
+        format!(
+            "window by [{}] in order [{}] {}{top}",
+            self.list(&window.partition),
+            self.list(&window.order),
             joined(calls)
         )
     }

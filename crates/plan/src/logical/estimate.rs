@@ -16,6 +16,7 @@ const EQUALITY_SELECTIVITY: f64 = 0.1;
 const INEQUALITY_SELECTIVITY: f64 = 1.0 / 3.0;
 /// How many times smaller groups are than their input, in bytes.
 const GROUPING_REDUCTION: u64 = 8;
+const ELEMENTS_PER_COLLECTION: f64 = 4.0;
 const BYTES_PER_LIMITED_ROW: u64 = 100;
 
 #[derive(Clone, Copy, Debug)]
@@ -165,6 +166,15 @@ impl Estimator {
                 ..inputs[0]
             },
             Node::Project { .. } | Node::Sort { .. } | Node::Subquery(_) => inputs[0],
+            Node::Window(_) => Estimate {
+                is_index: false,
+                ..inputs[0]
+            },
+            Node::Unnest(_) => Estimate {
+                rows: inputs[0].rows * ELEMENTS_PER_COLLECTION,
+                is_index: false,
+                ..inputs[0]
+            },
             Node::Join(join) => self.of_join(join, inputs[0], inputs[1]),
             Node::Aggregate(aggregation) => self.of_aggregation(aggregation, inputs[0]),
             Node::Limit { take, .. } => Estimate::derived(

@@ -8,6 +8,7 @@ mod display;
 mod estimate;
 mod join;
 mod node;
+mod window;
 
 use std::sync::Arc;
 
@@ -19,7 +20,10 @@ use mapjoin_formats::{IndexDescription, Table};
 use mapjoin_storage::Location;
 use mapjoin_types::Type;
 use mapjoin_types::date::Zone;
-pub use node::{AggregateCall, Aggregation, Columns, Node, Subquery, SubqueryKind, UnionBranch};
+pub use node::{
+    AggregateCall, Aggregation, Columns, Node, Subquery, SubqueryKind, UnionBranch, Unnest,
+};
+pub use window::{TopRows, Window, WindowCall};
 
 use crate::{ColumnId, Expr, Origin, TypedExpr};
 
@@ -109,7 +113,21 @@ impl Target {
     }
 }
 
+impl TypedExpr {
+    /// A column that an operator has made. Its values may have become text on their way.
+    pub fn column(column: impl Into<Expr>, ty: Type) -> Self {
+        Self {
+            is_value: false,
+            ..Self::new(column.into(), ty)
+        }
+    }
+}
+
 impl Ids {
+    /// The id that the next column will get. All that exist are less.
+    pub fn next_column(&self) -> ColumnId {
+        ColumnId(self.column_names.len())
+    }
     pub fn column(&mut self, name: &str) -> ColumnId {
         self.column_names.push(name.into());
         ColumnId(self.column_names.len() - 1)

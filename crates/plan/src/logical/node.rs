@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::{Ids, Join, JoinColumn, JoinKey, JoinOrigin, TableId};
-use crate::{Aggregate, ColumnId, Expr};
+use super::{Ids, Join, JoinColumn, JoinKey, JoinOrigin, TableId, Window};
+use crate::{Aggregate, ColumnId, Expr, JoinKind, Unnesting};
 
 pub type Columns = BTreeSet<ColumnId>;
 
@@ -45,6 +45,8 @@ pub enum Node {
     /// Decorrelation turns it into a join, so later rules meet none.
     Subquery(Box<Subquery>),
     Aggregate(Box<Aggregation>),
+    Window(Box<Window>),
+    Unnest(Box<Unnest>),
     /// Stable, by the bytes of its order keys.
     Sort {
         input: Box<Node>,
@@ -80,6 +82,20 @@ pub enum SubqueryKind {
         answers: Vec<JoinColumn>,
         origin: JoinOrigin,
     },
+    /// Each row is joined to the query's rows for it.
+    Lateral(JoinKind),
+}
+
+/// Repeats each row of its input for each element of a collection.
+#[derive(Clone, Debug)]
+pub struct Unnest {
+    pub input: Node,
+    pub value: Expr,
+    pub unnesting: Unnesting,
+    /// An element's position, from 0.
+    pub position: ColumnId,
+    /// The columns of an element.
+    pub elements: Vec<ColumnId>,
 }
 
 /// One row for each group, in the order of the grouping sets and then of the groups' first rows.
@@ -113,6 +129,23 @@ impl Aggregation {
     pub fn has_grand_total(&self) -> bool {
         self.sets.iter().any(|set| !set.contains(&true))
     }
+
+    pub(crate) fn exprs_mut(&mut self) -> Vec<&mut Expr> {
+        let keys = self.keys.iter_mut().map(|(_, key)| key);
+        let arguments = self.calls.iter_mut().flat_map(|call| &mut call.arguments);
+        keys.chain(arguments).collect()
+    }
+
+    /// Adds a key to every grouping set, and returns its column.
+    pub(crate) fn add_key(&mut self, key: Expr, ids: &mut Ids) -> ColumnId {
+        let id = match key {
+            Expr::Column(column) => ids.copy_of(column),
+            _ => ids.column("key"),
+        };
+        self.keys.push((id, key));
+        self.sets.iter_mut().for_each(|set| set.push(true));
+        id
+    }
 }
 
 /// The same list of a node's parts, by shared and by exclusive reference.
@@ -128,6 +161,8 @@ macro_rules! inputs_of {
             Node::Join(join) => vec![&$($mut)? join.stream, &$($mut)? join.lookup],
             Node::Subquery(subquery) => vec![&$($mut)? subquery.input, &$($mut)? subquery.query],
             Node::Aggregate(aggregation) => vec![&$($mut)? aggregation.input],
+            Node::Window(window) => vec![&$($mut)? window.input],
+            Node::Unnest(unnest) => vec![&$($mut)? unnest.input],
             Node::Union { branches, .. } => {
                 branches.$iter().map(|branch| &$($mut)? branch.input).collect()
             }
@@ -218,19 +253,14 @@ impl Node {
             Self::Project { columns, .. } => columns.iter_mut().map(|(_, value)| value).collect(),
             Self::Join(join) => join.exprs_mut(),
             Self::Subquery(subquery) => match &mut subquery.kind {
-                SubqueryKind::Scalar { .. } => Vec::new(),
+                SubqueryKind::Scalar { .. } | SubqueryKind::Lateral(_) => Vec::new(),
                 SubqueryKind::Existence { keys, .. } => {
                     keys.iter_mut().flat_map(JoinKey::sides_mut).collect()
                 }
             },
-            Self::Aggregate(aggregation) => {
-                let keys = aggregation.keys.iter_mut().map(|(_, key)| key);
-                let arguments = aggregation
-                    .calls
-                    .iter_mut()
-                    .flat_map(|call| &mut call.arguments);
-                keys.chain(arguments).collect()
-            }
+            Self::Aggregate(aggregation) => aggregation.exprs_mut(),
+            Self::Window(window) => window.exprs_mut().collect(),
+            Self::Unnest(unnest) => vec![&mut unnest.value],
             Self::Union { branches, .. } => branches
                 .iter_mut()
                 .flat_map(|branch| &mut branch.values)
@@ -252,6 +282,7 @@ impl Node {
                 .collect(),
             Self::Subquery(subquery) => match &mut subquery.kind {
                 SubqueryKind::Scalar { result, .. } => vec![result],
+                SubqueryKind::Lateral(_) => Vec::new(),
                 SubqueryKind::Existence { answers, .. } => {
                     answers.iter_mut().map(|answer| &mut answer.id).collect()
                 }
@@ -263,6 +294,16 @@ impl Node {
                     .chain(results)
                     .collect()
             }
+            Self::Window(window) => window
+                .calls
+                .iter_mut()
+                .map(|call| &mut call.result)
+                .collect(),
+            Self::Unnest(unnest) => unnest
+                .elements
+                .iter_mut()
+                .chain([&mut unnest.position])
+                .collect(),
             Self::Union { columns, .. } => columns.iter_mut().collect(),
             _ => Vec::new(),
         }
@@ -301,6 +342,10 @@ impl Node {
                 subquery.input.add_columns(all);
                 match &subquery.kind {
                     SubqueryKind::Scalar { result, .. } => all.extend([result]),
+                    SubqueryKind::Lateral(kind) if kind.has_lookup_columns() => {
+                        subquery.query.add_columns(all)
+                    }
+                    SubqueryKind::Lateral(_) => {}
                     SubqueryKind::Existence { answers, .. } => {
                         all.extend(answers.iter().map(|answer| answer.id))
                     }
@@ -310,6 +355,15 @@ impl Node {
                 all.extend(aggregation.keys.iter().map(|(id, _)| id));
                 all.insert(aggregation.set_number);
                 all.extend(aggregation.calls.iter().map(|call| call.result));
+            }
+            Self::Window(window) => {
+                window.input.add_columns(all);
+                all.extend(window.calls.iter().map(|call| call.result));
+            }
+            Self::Unnest(unnest) => {
+                unnest.input.add_columns(all);
+                all.insert(unnest.position);
+                all.extend(&unnest.elements);
             }
             Self::Union { columns, .. } => all.extend(columns),
         }
@@ -327,6 +381,15 @@ impl Node {
             }
         });
         read
+    }
+
+    /// Whether any expression of the tree reads one of these columns.
+    pub(crate) fn reads_any(&mut self, columns: &Columns) -> bool {
+        self.exprs_mut().iter().any(|expr| expr.reads_any(columns))
+            || self
+                .inputs_mut()
+                .into_iter()
+                .any(|input| input.reads_any(columns))
     }
 
     /// Gives new ids to all the columns and joins of the tree, so that it can stand beside a copy
@@ -361,6 +424,9 @@ impl Node {
 }
 
 impl Expr {
+    pub fn reads_any(&self, columns: &Columns) -> bool {
+        self.any(&mut |expr| matches!(expr, Self::Column(column) if columns.contains(column)))
+    }
     /// Whether it reads no other columns than these.
     pub fn is_within(&self, columns: &Columns) -> bool {
         !self.any(&mut |expr| matches!(expr, Self::Column(column) if !columns.contains(column)))

@@ -9,7 +9,7 @@ use super::pipeline_builder::PipelineBuilder;
 use super::{Input, Part, PhysicalExpr, Pipeline, Plan, Sink, Stage, StageId, Step, order_by};
 use crate::logical::{Estimate, Estimator};
 use crate::{
-    Aggregation, ColumnId, Expr, Function, LogicalPlan, Node, SharedQuery, Target, UnionBranch,
+    Aggregation, ColumnId, Expr, Function, Ids, LogicalPlan, Node, SharedQuery, Target, UnionBranch,
 };
 
 /// A column that is defined by a larger expression is computed in a stage of its own, and not
@@ -18,6 +18,7 @@ const LARGEST_INLINED: usize = 400;
 
 pub(super) struct PlanBuilder {
     pub plan: Plan,
+    pub ids: Ids,
     estimator: Estimator,
     /// By shared query, a pipeline that reads its rows.
     shared: HashMap<usize, PipelineBuilder>,
@@ -33,6 +34,7 @@ pub(super) fn build(mut logical: LogicalPlan) -> Result<Plan> {
             zone: logical.zone.clone(),
             ..Plan::default()
         },
+        ids: std::mem::take(&mut logical.ids),
         shared: HashMap::new(),
         lookups: HashMap::new(),
     };
@@ -94,6 +96,8 @@ impl PlanBuilder {
             Node::Aggregate(aggregation) => {
                 self.aggregate(inputs.remove(0), aggregation, estimate)?
             }
+            Node::Window(window) => self.window(inputs.remove(0), window)?,
+            Node::Unnest(unnest) => self.unnest(inputs.remove(0), unnest)?,
             Node::Join(join) => {
                 let lookup = inputs.remove(1);
                 self.join(inputs.remove(0), lookup, join, estimate)?
@@ -172,8 +176,13 @@ impl PlanBuilder {
     }
 
     /// Ends the pipeline in a stage, and starts one that reads that.
-    fn end_stage(&mut self, rows: &mut PipelineBuilder, keys: Vec<PhysicalExpr>, sink: Sink) {
-        rows.columns = rows.close(Part::Stream);
+    pub(super) fn end_stage(
+        &mut self,
+        rows: &mut PipelineBuilder,
+        keys: Vec<PhysicalExpr>,
+        sink: Sink,
+    ) {
+        rows.columns = rows.close(Part::Stream, sink.added_columns());
         rows.pipeline.keys = keys;
         let next = Pipeline {
             estimated_rows: vec![rows.estimate.rows],
@@ -232,7 +241,7 @@ impl PlanBuilder {
         Ok(united)
     }
 
-    fn aggregate(
+    pub(super) fn aggregate(
         &mut self,
         mut rows: PipelineBuilder,
         aggregation: &Aggregation,
@@ -241,7 +250,7 @@ impl PlanBuilder {
         let Aggregation {
             keys, sets, calls, ..
         } = aggregation;
-        if !keys.is_empty() {
+        if !keys.is_empty() || calls.iter().any(|call| call.aggregate.depends_on_order()) {
             self.put_in_order(&mut rows);
         }
         rows.pipeline.keys = rows.resolve_all(keys.iter().map(|(_, key)| key))?;

@@ -90,12 +90,9 @@ impl Plan {
             }
             (_, Input::OneRow) => return false,
         };
-        let pipeline = &stage.pipelines[0];
-        let definitions = match stage.sink {
-            Sink::Aggregate { .. } => &pipeline.keys,
-            _ => &pipeline.outputs,
-        };
-        let definition = definitions.get(column);
-        definition.is_some_and(|definition| self.has_whole_numbers(pipeline.input, definition))
+        let input = stage.pipelines[0].input;
+        stage
+            .definition(column)
+            .is_some_and(|definition| self.has_whole_numbers(input, definition))
     }
 }

@@ -6,8 +6,8 @@ use super::{
     GroupColumns, Input, Measurement, Measurements, Part, PhysicalExpr, Pipeline, Plan, Probe,
     RangeKind, Sink, Slot, Step,
 };
-use crate::Aggregate;
 use crate::function_names::aggregate_name;
+use crate::{Aggregate, WindowFunction};
 
 /// A column is shown by its definition if that is no larger, and no more stages back.
 const LARGEST_DEFINITION: usize = 8;
@@ -49,8 +49,13 @@ impl Plan {
     /// A line for each operator, with its estimated rows and whatever was measured of it.
     pub fn explain(&self, measurements: Option<&Measurements>) -> String {
         let mut text = String::new();
+        let shared_scans = self.shared_scans();
         for (id, stage) in self.stages.iter().enumerate() {
-            text += &format!("stage {}\n", id + 1);
+            text += &format!("stage {}", id + 1);
+            if let Some(stages) = shared_scans.iter().find(|stages| stages[1..].contains(&id)) {
+                text += &format!(", in one pass with stage {}", stages[0] + 1);
+            }
+            text += "\n";
             for (branch, pipeline) in stage.pipelines.iter().enumerate() {
                 let mut lines = vec![self.describe_input(pipeline.input)];
                 lines.extend(
@@ -132,6 +137,17 @@ impl Plan {
             }
             Sink::Sort { limit: None } => format!("sort by {keys}"),
             Sink::Sort { limit: Some(limit) } => format!("sort by {keys}, keeping {limit} rows"),
+            Sink::Window(windowing) => {
+                let (partition, rest) = pipeline.keys.split_at(windowing.partition_keys);
+                let (order, arguments) = rest.split_at(windowing.order_keys);
+                let [partition, order, arguments] =
+                    [partition, order, arguments].map(|exprs| self.list(pipeline.input, exprs));
+                let names = list_of(windowing.functions.iter().map(WindowFunction::describe));
+                format!(
+                    "partition by {partition}; sort by {order}; window [{names}] of {arguments}"
+                )
+            }
+            Sink::Unnest(_) => format!("pass on {outputs} with each element of {keys}"),
             Sink::Write(write) => {
                 let names = list_of(write.columns.iter().map(|column| &column.name));
                 format!("write {names} to {}", write.output.describe())
@@ -173,7 +189,7 @@ impl Plan {
             keys: pipeline.keys.len(),
         };
         let definition = match &self.stages[stage].sink {
-            Sink::Aggregate { .. } if column < groups.keys => &pipeline.keys[column],
+            _ if let Some(definition) = self.stages[stage].definition(column) => definition,
             Sink::Aggregate { .. } if column == groups.set_number() => {
                 return "grouping set".into();
             }
@@ -183,7 +199,9 @@ impl Plan {
             Sink::Aggregate { .. } => {
                 return format!("aggregate {}", column - groups.first_aggregate() + 1);
             }
-            _ => &pipeline.outputs[column],
+            Sink::Window(windowing) => return windowing.functions[column].describe(),
+            _ if column == 0 => return "position".into(),
+            _ => return format!("element {column}"),
         };
         match definition.size() {
             1 => self.show_back(pipeline.input, definition, stages_back),

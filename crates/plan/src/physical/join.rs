@@ -55,7 +55,7 @@ impl PlanBuilder {
         }
 
         let stream_columns = stream.columns.clone();
-        let lookup_columns = lookup.close(Part::Lookup(stage));
+        let lookup_columns = lookup.close(Part::Lookup(stage), 0);
         stream.columns.extend(lookup_columns.clone());
         // For an inner join, a condition on the pairs is a plain filter.
         let has_pair_condition = kind != JoinKind::Inner && !join.conditions.is_empty();

@@ -10,15 +10,17 @@ mod pipeline_builder;
 mod prune_outputs;
 mod render_upstream;
 mod required_columns;
+mod shared_scans;
 mod slot;
 mod spare_marks;
 mod stage;
 mod use_indexes;
+mod window;
 
 pub(crate) use explain::describe_aggregate;
 use mapjoin_types::Result;
 pub use measurements::{Measurement, Measurements};
-pub use pipeline_builder::out_of_reach;
+
 pub use slot::{Part, PhysicalExpr, Slot};
 pub use stage::*;
 

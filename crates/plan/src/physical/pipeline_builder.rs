@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mapjoin_types::{Error, Result};
+use mapjoin_types::{Error, ErrorKind, Result};
 
 use super::{Input, Part, PhysicalExpr, Pipeline, Slot, Step};
 use crate::logical::Estimate;
@@ -92,10 +92,11 @@ impl PipelineBuilder {
         }
     }
 
-    /// Makes all its columns the pipeline's outputs. Returns where a reader then finds each.
-    pub fn close(&mut self, part: Part) -> BTreeMap<ColumnId, PhysicalExpr> {
+    /// Makes all its columns the pipeline's outputs. Returns where a reader then finds each, if the
+    /// sink puts `added_columns` in front.
+    pub fn close(&mut self, part: Part, added_columns: usize) -> BTreeMap<ColumnId, PhysicalExpr> {
         let columns = std::mem::take(&mut self.columns);
-        let slot = |(position, &id)| (id, Expr::Column(Slot(part, position)));
+        let slot = |(position, &id)| (id, Expr::Column(Slot(part, added_columns + position)));
         let slots = columns.keys().enumerate().map(slot).collect();
         self.pipeline.outputs = columns.into_values().collect();
         slots
@@ -110,10 +111,9 @@ impl PipelineBuilder {
     }
 }
 
-/// The error for a subquery that uses a column where no rule can turn that into a join.
-pub fn out_of_reach() -> Error {
-    Error::usage(
-        "a subquery may use the columns of the query just around it, and only in its WHERE",
+fn out_of_reach() -> Error {
+    Error::new(
+        ErrorKind::Bug,
+        "the plan reads a column where that is out of reach",
     )
-    .fix("write it as a join")
 }

@@ -11,7 +11,10 @@ impl Plan {
         match (part, input) {
             (Part::Lookup(stage), _) => Some(stage),
             (Part::Stream, Input::Stage(stage))
-                if matches!(self.stages[stage].sink, Sink::Stream | Sink::Sort { .. }) =>
+                if matches!(
+                    self.stages[stage].sink,
+                    Sink::Stream | Sink::Sort { .. } | Sink::Window(_) | Sink::Unnest(_)
+                ) =>
             {
                 Some(stage)
             }
@@ -42,16 +45,18 @@ impl Plan {
             let Some(stage) = self.producer(input, part) else {
                 continue;
             };
+            let added = self.stages[stage].sink.added_columns();
+            let columns = columns.range(added..);
             renumbered.extend(
                 columns
-                    .iter()
-                    .enumerate()
-                    .map(|(new, &old)| ((part, old), new)),
+                    .clone()
+                    .zip(added..)
+                    .map(|(&old, new)| ((part, old), new)),
             );
             for pipeline in &mut self.stages[stage].pipelines {
                 pipeline.outputs = columns
-                    .iter()
-                    .map(|&column| pipeline.outputs[column].clone())
+                    .clone()
+                    .map(|&column| pipeline.outputs[column - added].clone())
                     .collect();
             }
         }

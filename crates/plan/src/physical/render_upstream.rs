@@ -20,12 +20,13 @@ impl Plan {
             return Ok(());
         };
         let owner = |(argument, item): &(PhysicalExpr, Item)| {
-            let (part, ..) = passed_along(argument)?;
+            let (part, column, _) = passed_along(argument)?;
             let stage = self
                 .producer(input, part)
                 .filter(|_| *item != Item::Rendered)?;
-            (!matches!(&self.stages[stage].sink, Sink::Lookup(lookup) if lookup.prebuilt))
-                .then_some((part, stage))
+            let sink = &self.stages[stage].sink;
+            let is_index = matches!(sink, Sink::Lookup(lookup) if lookup.prebuilt);
+            (!is_index && column >= sink.added_columns()).then_some((part, stage))
         };
         let cells: Vec<_> = arguments
             .drain(..)
@@ -45,11 +46,12 @@ impl Plan {
                 .unzip();
             let missing =
                 render_missing(style, &run_items, sources.iter().map(|(_, _, fill)| *fill))?;
-            let position = self.stages[stage].pipelines[0].outputs.len();
+            let added = self.stages[stage].sink.added_columns();
+            let position = added + self.stages[stage].pipelines[0].outputs.len();
             for pipeline in &mut self.stages[stage].pipelines {
                 let cells: Vec<PhysicalExpr> = sources
                     .iter()
-                    .map(|&(_, column, _)| pipeline.outputs[column].clone())
+                    .map(|&(_, column, _)| pipeline.outputs[column - added].clone())
                     .collect();
                 pipeline
                     .outputs

@@ -34,16 +34,10 @@ impl Plan {
             }
             (&Expr::Column(Slot(Part::Lookup(stage), column)), _)
             | (&Expr::Column(Slot(_, column)), Input::Stage(stage)) => {
-                let is_grouped = matches!(self.stages[stage].sink, Sink::Aggregate { .. });
                 let [pipeline] = &self.stages[stage].pipelines[..] else {
                     return None;
                 };
-                let columns = if is_grouped {
-                    &pipeline.keys
-                } else {
-                    &pipeline.outputs
-                };
-                self.source_column(pipeline.input, columns.get(column)?)
+                self.source_column(pipeline.input, self.stages[stage].definition(column)?)
             }
             (Expr::Call(function, arguments), _) => {
                 let converts = matches!(

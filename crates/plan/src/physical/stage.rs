@@ -7,11 +7,11 @@ use mapjoin_formats::{Column, IndexDescription, Table};
 use mapjoin_storage::Location;
 use mapjoin_types::date::Zone;
 use mapjoin_types::order::Order;
-use mapjoin_types::{KeyNormalization, Type};
+use mapjoin_types::{ColumnType, KeyNormalization, Type};
 use serde::{Deserialize, Serialize};
 
 use super::PhysicalExpr;
-use crate::{Aggregate, Expr, Function, JoinFunction};
+use crate::{Aggregate, Expr, Function, JoinFunction, WindowFunction};
 
 pub type StageId = usize;
 
@@ -174,9 +174,67 @@ pub enum Sink {
     Sort {
         limit: Option<u64>,
     },
+    Window(Windowing),
+    /// Like [`Sink::Stream`], with a row for each element of its one key. The columns are an
+    /// element's position, the element, and then the outputs.
+    Unnest(Unnesting),
     Write(Write),
     /// Writes an index file, whose columns are the outputs.
     Index(Location, IndexDescription),
+}
+
+/// The pipeline's keys are those of the partition, those of the order, and then the arguments of
+/// each function. The columns are the functions' results, and then the outputs.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Windowing {
+    pub partition_keys: usize,
+    pub order_keys: usize,
+    pub functions: Vec<WindowFunction>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unnesting {
+    pub collection: Collection,
+    /// Whether a row without elements is kept, with NULLs.
+    pub is_outer: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Collection {
+    /// With the type of its elements.
+    List(ColumnType),
+    /// With the types of an element's two columns, its key and its value.
+    Map(ColumnType, ColumnType),
+    /// Records of so many fields, back to back.
+    Records(usize),
+}
+
+impl Sink {
+    /// How many columns of its own come before the pipeline's outputs.
+    pub fn added_columns(&self) -> usize {
+        match self {
+            Self::Window(windowing) => windowing.functions.len(),
+            Self::Unnest(unnesting) => match unnesting.collection {
+                Collection::List(_) => 2,
+                Collection::Map(..) => 3,
+                Collection::Records(fields) => 1 + fields,
+            },
+            _ => 0,
+        }
+    }
+}
+
+impl Stage {
+    /// The expression of its first pipeline that one of its columns passes on, if there is one.
+    pub(super) fn definition(&self, column: usize) -> Option<&PhysicalExpr> {
+        let pipeline = &self.pipelines[0];
+        match self.sink {
+            Sink::Aggregate { .. } => pipeline.keys.get(column),
+            _ => pipeline
+                .outputs
+                .get(column.checked_sub(self.sink.added_columns())?),
+        }
+    }
 }
 
 /// Where the columns of groups are. The keys come first.
@@ -374,6 +432,14 @@ impl Plan {
             keys: sets[0].len(),
         };
         pipeline.keys == [order_by(columns.first_row())]
+    }
+
+    pub fn probe_of(&self, lookup: StageId) -> &Probe {
+        let pipelines = self.stages.iter().flat_map(|stage| &stage.pipelines);
+        let probe = pipelines
+            .flat_map(Pipeline::probes)
+            .find(|probe| probe.lookup == lookup);
+        probe.expect("each lookup has its probe")
     }
 
     pub fn lookup(&self, stage: StageId) -> &Lookup {

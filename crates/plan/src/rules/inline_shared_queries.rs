@@ -49,7 +49,7 @@ fn is_worth_repeating(query: &Node, placement: Placement) -> bool {
     let mut nodes = 0;
     query.visit(&mut |_| nodes += 1);
     let is_costly = |node: &Node| match node {
-        Node::Aggregate(_) | Node::Sort { .. } | Node::Limit { .. } => true,
+        Node::Aggregate(_) | Node::Window(_) | Node::Sort { .. } | Node::Limit { .. } => true,
         // On a cluster, storing many rows would bring them all to the driver.
         Node::Join(_) | Node::Union { .. } => placement == Placement::OneProcess,
         _ => false,

@@ -10,6 +10,7 @@ mod extract_join_keys;
 mod factor_or;
 mod infer_predicates;
 mod inline_shared_queries;
+mod keep_top_rows;
 mod mark_join_to_semi_join;
 mod order_joins;
 mod prune_columns;
@@ -54,6 +55,8 @@ pub const RULES: &[Rule] = rules![
     push_down_predicates,
     split_or_by_table,
     infer_predicates,
+    prune_columns,
+    keep_top_rows,
     prune_columns,
     order_joins,
     choose_build_side,

@@ -58,6 +58,16 @@ fn prune(node: &mut Node, read: &mut Columns) {
         Node::Aggregate(aggregation) => {
             aggregation.calls.retain(|call| read.contains(&call.result))
         }
+        Node::Window(window) => {
+            window.calls.retain(|call| read.contains(&call.result));
+            if window.calls.is_empty() {
+                *node = window.input.take();
+                return prune(node, read);
+            }
+            if let Some(top) = &mut window.top {
+                top.columns.retain(|column| read.contains(column));
+            }
+        }
         Node::Union { branches, columns } => {
             for branch in branches {
                 let mut is_read = columns.iter().map(|column| read.contains(column));

@@ -1,5 +1,6 @@
 //! Moves each condition as near to its table as it can go: past projections and sorts, into the
-//! sides of joins and the branches of unions, and below groups if it is about their keys.
+//! sides of joins and the branches of unions, and below groups and windows if it is about their
+//! keys.
 //!
 //! ```sql
 //! SELECT * FROM (SELECT k, sum(n) FROM t GROUP BY k) WHERE k = 'a'
@@ -50,6 +51,18 @@ pub(super) fn push_down(node: &mut Node, mut conditions: Vec<Expr>) {
         }
         Node::Join(join) => push_into_join(join, &mut conditions),
         Node::Aggregate(aggregation) => push_below_groups(aggregation, &mut conditions),
+        Node::Window(window) => {
+            let keys = window
+                .partition
+                .iter()
+                .filter(|key| key.as_call().is_none());
+            let of_keys = take_within(&mut conditions, &keys.flat_map(Expr::columns).collect());
+            push_down(&mut window.input, of_keys);
+        }
+        Node::Unnest(unnest) => {
+            let of_input = take_within(&mut conditions, &unnest.input.columns());
+            push_down(&mut unnest.input, of_input);
+        }
         Node::Union { branches, columns } => {
             let mut left_over = Vec::new();
             for branch in branches {

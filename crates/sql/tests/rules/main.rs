@@ -94,7 +94,12 @@ snapshots! {
         exists: "SELECT id FROM stores WHERE EXISTS (SELECT 1 FROM sales WHERE store = id AND n > 5)",
         empty_count: "SELECT (SELECT count(*) + 1 FROM sales WHERE store = id HAVING sum(n) > 0) FROM stores",
         inequality: "SELECT (SELECT sum(n) FROM sales WHERE store < id) FROM stores",
+        limit_for_each_row: "SELECT n FROM stores, LATERAL (SELECT n FROM sales WHERE store = id ORDER BY n LIMIT 2)",
         first_row: "SELECT (SELECT item FROM sales WHERE store = id ORDER BY n DESC LIMIT 1) FROM stores",
+    }
+    keep_top_rows {
+        top_three: "SELECT item FROM sales QUALIFY rank() OVER (PARTITION BY store ORDER BY n DESC) < 4",
+        other_call_needs_all_rows: "SELECT sum(n) OVER w FROM sales WINDOW w AS (ORDER BY n) QUALIFY rank() OVER w = 1",
     }
     inline_shared_queries {
         used_once: "WITH t AS (SELECT store, sum(n) AS n FROM sales GROUP BY 1) SELECT n FROM t",
@@ -106,6 +111,8 @@ snapshots! {
             (SELECT id FROM stores UNION ALL SELECT id FROM items) GROUP BY id) WHERE id = 'a' AND n > 1",
         left_join: "SELECT n FROM sales LEFT JOIN stores ON store = id AND region = 1 AND n = 2 \
             WHERE item = 3 AND id IS NULL",
+        only_partition_keys_pass_a_window: "SELECT * FROM (SELECT store, n, rank() OVER \
+            (PARTITION BY store ORDER BY n) FROM sales) WHERE store = 'a' AND n = 'b'",
         limit_stops_it: "SELECT * FROM (SELECT n FROM sales LIMIT 9) WHERE n = 1",
     }
     mark_join_to_semi_join {

@@ -28,6 +28,7 @@ use mapjoin_types::key_codec::Words;
 use mapjoin_types::{Result, whole_numbers};
 use rayon::prelude::*;
 use shared::SharedGroups;
+pub(crate) use table::Inputs;
 use table::{GroupTable, NO_ROW};
 use worker::Worker;
 

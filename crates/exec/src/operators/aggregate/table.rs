@@ -24,7 +24,7 @@ pub(super) struct GroupTable {
 }
 
 /// What a batch gives one aggregate.
-pub(super) struct Inputs<'a> {
+pub(crate) struct Inputs<'a> {
     pub vectors: Vec<Vector<'a>>,
     /// Of the first vector.
     validity: Option<NullBuffer>,

@@ -1,5 +1,6 @@
 //! Reads sorted runs as one sorted stream, in parallel.
 
+use std::ops::Range;
 use std::sync::Mutex;
 
 use mapjoin_formats::{Block, Numbered, Source, Unit};
@@ -29,6 +30,36 @@ pub(super) type SortedRun = Vec<Page>;
 /// A key, a run and a page of it. Equal keys are in the order of these, which keeps the sort
 /// stable.
 type Rank<'a> = (&'a [u8], usize, usize);
+
+/// Where a stretch starts.
+#[derive(Clone)]
+struct Cut {
+    key: Box<[u8]>,
+    /// The run and page that start there. Without them, it is before all records of its key.
+    page: Option<(usize, usize)>,
+}
+
+impl Cut {
+    fn rank(&self) -> Rank<'_> {
+        let (run, page) = self.page.unwrap_or_default();
+        (&self.key, run, page)
+    }
+
+    fn before(key: &[u8]) -> Self {
+        Self {
+            key: key.into(),
+            page: None,
+        }
+    }
+
+    /// After all keys with this start, if any key can be.
+    fn after(start: &[u8]) -> Option<Self> {
+        let last = start.iter().rposition(|&byte| byte < u8::MAX)?;
+        let mut cut = Self::before(&start[..=last]);
+        cut.key[last] += 1;
+        Some(cut)
+    }
+}
 
 /// Copies records in the order of `items`, by way of `sorted`.
 pub(super) fn store_run(
@@ -78,8 +109,9 @@ pub(crate) struct Sorted<'r> {
     store: SpillStore<'r>,
     runs: Vec<SortedRun>,
     fields: usize,
-    /// The run and page that each stretch starts at.
-    cuts: Vec<(usize, usize)>,
+    cuts: Vec<Cut>,
+    /// How many neighbouring stretches a worker could hold at once.
+    stretches_in_memory: usize,
 }
 
 impl<'r> Sorted<'r> {
@@ -95,6 +127,7 @@ impl<'r> Sorted<'r> {
             runs: Vec::new(),
             fields,
             cuts: Vec::new(),
+            stretches_in_memory: 1,
         };
         let fan_in = (run_bytes / average_page_bytes(&runs)).clamp(LEAST_FAN_IN, MOST_RUNS);
         while runs.len() > fan_in {
@@ -144,13 +177,55 @@ impl<'r> Sorted<'r> {
         let page_bytes = average_page_bytes(&self.runs);
         let least = (512 << 10) / page_bytes;
         let most = (run_bytes / page_bytes).clamp(LEAST_FAN_IN, PAGES_PER_RUN);
+        let pages_per_stretch = (2 * self.runs.len()).max(least).clamp(1, most);
+        let cut = |page| Cut {
+            key: self.rank(page).0.into(),
+            page: Some(page),
+        };
         self.cuts = pages
             .into_iter()
-            .step_by((2 * self.runs.len()).max(least).clamp(1, most))
+            .step_by(pages_per_stretch)
+            .map(cut)
             .collect();
+        self.stretches_in_memory = (most / pages_per_stretch).max(1);
     }
 
-    fn stretch(&self) -> Stretch<'_, 'r> {
+    /// Moves the cuts to between the partitions, which the first fields of the keys tell apart.
+    /// Returns the stretches of each partition that is too long for one. Those hold nothing else.
+    pub fn cut_between_partitions(&mut self, partition_fields: usize) -> Vec<Range<usize>> {
+        let partition_of = |cut: &Cut| {
+            let key = Buffer::from(&cut.key[..]);
+            key[..Fields::new(key.cell(), 0)
+                .after(partition_fields)
+                .position()]
+                .to_vec()
+        };
+        let cuts: Vec<_> = self
+            .cuts
+            .drain(..)
+            .map(|cut| (partition_of(&cut), cut))
+            .collect();
+        let mut long_partitions = Vec::new();
+        for inside in cuts.chunk_by(|(left, _), (right, _)| left == right) {
+            let partition = &inside[0].0;
+            let first = self.cuts.len();
+            self.cuts.push(Cut::before(partition));
+            if inside.len() > self.stretches_in_memory {
+                self.cuts
+                    .extend(inside[1..].iter().map(|(_, cut)| cut.clone()));
+                long_partitions.push(first..self.cuts.len());
+                self.cuts.extend(Cut::after(partition));
+            }
+        }
+        long_partitions
+    }
+
+    pub fn stretch_count(&self) -> usize {
+        self.cuts.len()
+    }
+
+    /// Room to load a stretch into.
+    pub fn stretch(&self) -> Stretch<'_, 'r> {
         Stretch {
             sorted: self,
             records: Buffer::default(),
@@ -164,10 +239,23 @@ impl<'r> Sorted<'r> {
 }
 
 /// The records from one cut up to the next.
-struct Stretch<'s, 'r> {
+pub(crate) struct Stretch<'s, 'r> {
     sorted: &'s Sorted<'r>,
     records: Buffer,
     items: Vec<Item>,
+}
+
+impl Stretch<'_, '_> {
+    #[inline]
+    pub fn key(&self, row: usize) -> Cell<'_> {
+        self.items[row].key(self.records.cell())
+    }
+
+    #[inline]
+    pub fn cell(&self, column: usize, row: usize) -> Cell<'_> {
+        let record = Fields::new(self.records.cell(), self.items[row].start as usize);
+        record.after(1 + column).field()
+    }
 }
 
 impl Unit for Stretch<'_, '_> {
@@ -177,19 +265,29 @@ impl Unit for Stretch<'_, '_> {
             runs,
             fields,
             cuts,
+            ..
         } = self.sorted;
-        let from = self.sorted.rank(cuts[number]);
-        let to = cuts.get(number + 1).map(|&cut| self.sorted.rank(cut));
+        let start_cut = &cuts[number];
+        let end_cut = cuts.get(number + 1);
+        let from = start_cut.rank();
+        let to = end_cut.map(Cut::rank);
         self.records.clear();
         self.items.clear();
         for (run, pages) in runs.iter().enumerate() {
-            let pages_before = |(key, cut_run, cut_page): Rank| match run == cut_run {
-                true => cut_page,
-                false => pages.partition_point(|page| (&*page.first_key, run) < (key, cut_run)),
+            let own_page = |cut: &Cut| {
+                cut.page
+                    .filter(|&(cut_run, _)| cut_run == run)
+                    .map(|(_, page)| page)
+            };
+            let pages_before = |cut: &Cut| {
+                let (key, cut_run, _) = cut.rank();
+                let is_before = |page: &Page| (&*page.first_key, run) < (key, cut_run);
+                own_page(cut).unwrap_or_else(|| pages.partition_point(is_before))
             };
             // The page that starts before the cut may reach past it.
-            let first = pages_before(from).saturating_sub(usize::from(run != from.1));
-            let end = to.map_or(pages.len(), pages_before);
+            let first =
+                own_page(start_cut).unwrap_or_else(|| pages_before(start_cut).saturating_sub(1));
+            let end = end_cut.map_or(pages.len(), pages_before);
             let Some((page, later)) = pages[first..end].split_first() else {
                 continue;
             };
@@ -235,11 +333,7 @@ impl Block for Stretch<'_, '_> {
     }
 
     fn column<'a>(&'a self, column: usize, rows: &[u32], scratch: &'a Bump) -> Result<Vector<'a>> {
-        let cell = |&row: &u32| {
-            Fields::new(self.records.cell(), self.items[row as usize].start as usize)
-                .after(1 + column)
-                .field()
-        };
+        let cell = |&row: &u32| self.cell(column, row as usize);
         Ok(Vector::Cells(
             scratch.alloc_slice_fill_iter(rows.iter().map(cell)),
         ))

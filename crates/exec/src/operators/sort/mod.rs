@@ -14,7 +14,7 @@ use mapjoin_runtime::{Boundary, ReorderBuffer, SpillStore};
 use mapjoin_scan::{Buffer, Cell};
 use mapjoin_types::Result;
 
-pub(crate) use merge::Sorted;
+pub(crate) use merge::{Sorted, Stretch};
 use merge::{SortedRun, store_run};
 use workspaces::{Lease, Workspace, Workspaces};
 
@@ -28,7 +28,7 @@ use crate::positions::{gather, positions_where};
 /// The sink of a stage that sorts.
 pub(crate) struct Sorter<'r> {
     context: &'r ExecContext<'r>,
-    fields: usize,
+    layout: RecordLayout,
     limit: usize,
     run_bytes: usize,
     store: SpillStore<'r>,
@@ -37,6 +37,16 @@ pub(crate) struct Sorter<'r> {
     runs: Mutex<Vec<(usize, SortedRun)>>,
     /// With a limit: a key that enough earlier rows do not exceed.
     cutoff: RwLock<Option<Vec<u8>>>,
+}
+
+/// What becomes of a pipeline's keys and outputs, in this order.
+#[derive(Clone, Copy)]
+pub(crate) struct RecordLayout {
+    /// The first keys need only bring equal values together. Each is a field of a record's key.
+    pub partition_keys: usize,
+    pub order_keys: usize,
+    /// Any further keys, and the outputs.
+    pub columns: usize,
 }
 
 /// The records that are in no run yet.
@@ -58,11 +68,11 @@ fn full_run_bytes(context: &ExecContext) -> usize {
 
 impl<'r> Sorter<'r> {
     /// With a `limit`, only that many first rows need be right.
-    pub fn new(context: &'r ExecContext<'r>, columns: usize, limit: Option<u64>) -> Self {
+    pub fn new(context: &'r ExecContext<'r>, layout: RecordLayout, limit: Option<u64>) -> Self {
         let limit = limit.map_or(usize::MAX, |limit| limit.try_into().unwrap_or(usize::MAX));
         Self {
             context,
-            fields: 1 + columns,
+            layout,
             limit,
             run_bytes: full_run_bytes(context).min(limit.saturating_mul(1024).max(256 << 10)),
             store: SpillStore::new(context),
@@ -89,7 +99,7 @@ impl<'r> Sorter<'r> {
             self.context,
             self.store,
             runs,
-            self.fields,
+            1 + self.layout.columns,
             full_run_bytes(self.context),
         )
     }
@@ -120,7 +130,7 @@ impl<'r> Sorter<'r> {
         } = &mut *workspace;
         items.clear();
         items.extend(
-            mapjoin_hash::walk(unsorted.cell(), 0, self.fields)
+            mapjoin_hash::walk(unsorted.cell(), 0, 1 + self.layout.columns)
                 .map(|(record, key)| order::Item::new(record, key)),
         );
         order::sort(unsorted.cell(), items)?;
@@ -162,7 +172,18 @@ impl SortWorker<'_, '_> {
 
     fn push_slice(&mut self, chunk: u64, batch: &Batch) -> Result<()> {
         let scratch = batch.scratch;
-        let key_parts = batch.all_cells(&batch.scope.program.keys)?;
+        let RecordLayout {
+            partition_keys,
+            order_keys,
+            ..
+        } = self.sorter.layout;
+        let mut key_parts =
+            batch.all_cells(&batch.scope.program.keys[..partition_keys + order_keys])?;
+        if partition_keys > 0 {
+            let partitions =
+                mapjoin_scan::records(&key_parts[..partition_keys], batch.len(), scratch);
+            key_parts.splice(..partition_keys, [&*partitions]);
+        }
         let keys = mapjoin_scan::concatenated(&key_parts, batch.len(), scratch);
         let cutoff = if self.sorter.limit == usize::MAX {
             None
@@ -185,7 +206,12 @@ impl SortWorker<'_, '_> {
     }
 
     fn add<'a>(&mut self, batch: &Batch<'a>, keys: &'a [Cell<'a>]) -> Result<()> {
-        let columns = [vec![keys], batch.all_cells(&batch.scope.program.outputs)?].concat();
+        let program = batch.scope.program;
+        let layout = self.sorter.layout;
+        let mut columns = vec![keys];
+        columns
+            .extend(batch.all_cells(&program.keys[layout.partition_keys + layout.order_keys..])?);
+        columns.extend(batch.all_cells(&program.outputs)?);
         self.records.push(&columns, batch.scratch);
         Ok(())
     }
