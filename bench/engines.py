@@ -19,7 +19,7 @@ Job = Callable[[], object]
 
 
 def schema(table: Table) -> dict[str, str]:
-    """Column name to `int`, `date` or `text`, as recorded when the file was made."""
+    """Column name to `int`, `date`, `text` or the struct `user`, as recorded when the file was made."""
     return dict(json.loads(Path(f"{table.file}.schema").read_text()))
 
 
@@ -33,7 +33,8 @@ def copy_options(file: str, delimiter: str, header: bool) -> str:
 
 
 def duckdb_source(table: Table) -> str:
-    columns = {name: "BIGINT" if kind == "int" else "VARCHAR" for name, kind in schema(table).items()}
+    types = {"int": "BIGINT", "user": "STRUCT(id BIGINT, city VARCHAR)"}
+    columns = {name: types.get(kind, "VARCHAR") for name, kind in schema(table).items()}
     if table.file.endswith(".parquet"):
         return f"'{table.path}'"
     if table.file.endswith(".jsonl"):
@@ -50,7 +51,7 @@ def duckdb_job(work: Workload) -> Job:
     db.execute("SET enable_progress_bar = false; SET asof_loop_join_threshold = 0; SET merge_join_threshold = 0")
     for table in work.tables:
         db.execute(f"CREATE VIEW {table.name} AS FROM {duckdb_source(table)}")
-    query = work.sql.replace("LEFT ANTI", "ANTI")
+    query = work.duckdb or work.sql.replace("LEFT ANTI", "ANTI")
     options = copy_options(work.output, work.delimiter, work.header)
     return lambda: db.execute(f"COPY ({query}) TO '{work.output}' ({options})")
 
@@ -58,7 +59,8 @@ def duckdb_job(work: Workload) -> Job:
 def polars_source(table: Table) -> Any:
     import polars as pl
 
-    columns = {name: pl.Int64 if kind == "int" else pl.String for name, kind in schema(table).items()}
+    types = {"int": pl.Int64(), "user": pl.Struct({"id": pl.Int64, "city": pl.String})}
+    columns = {name: types.get(kind, pl.String()) for name, kind in schema(table).items()}
     if table.file.endswith(".parquet"):
         return pl.scan_parquet(table.path)
     if table.file.endswith(".jsonl"):
@@ -104,7 +106,7 @@ def clickhouse() -> Any:
 
 def clickhouse_job(work: Workload) -> Job:
     db = clickhouse()
-    types = {"int": "Int64", "date": "Date", "text": "String"}
+    types = {"int": "Int64", "date": "Date", "text": "String", "user": "Tuple(id Int64, city String)"}
     reads = {",": "CSV", "\t": "TSV", " ": "CSV"}
     writes = {",": "CSV", "\t": "TSV", " ": "CustomSeparated"}
     if work.delimiter == " ":

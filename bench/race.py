@@ -52,7 +52,7 @@ def generate(table: Table, folder: Path, scale: float, seed: int) -> None:
     db.execute(f"COPY ({query}) TO '{folder / table.file}' ({options})")
     if table.after:
         subprocess.run(["sh", "-c", table.after], cwd=folder, check=True)
-    kinds = {"BIGINT": "int", "INTEGER": "int", "DATE": "date"}
+    kinds = {"BIGINT": "int", "INTEGER": "int", "DATE": "date", "STRUCT(id BIGINT, city VARCHAR)": "user"}
     columns = [(row[0], kinds.get(row[1], "text")) for row in db.execute(f"DESCRIBE {query}").fetchall()]
     described.write_text(json.dumps(columns))
 

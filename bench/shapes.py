@@ -51,6 +51,7 @@ class Workload:
     header: bool
     shell: dict[str, str] = field(default_factory=dict)
     clickhouse: str | None = None
+    duckdb: str | None = None
     output: str = "out"
     is_sorted: bool = False
     is_piped: bool = False

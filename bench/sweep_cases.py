@@ -75,6 +75,24 @@ def cases(rows: int) -> dict[str, Workload]:
     log = f"""DATE '2024-01-01' + pick(i, 1, 731)::INT AS day, {DEPARTMENTS}[1 + pick(i, 2, 6)] AS department,
         skewed(i, 3, {max(100, rows // 10)}) AS customer"""
     plain = join(base, small)
+    # No two rows have one time, so the ranks have no ties.
+    events = tsv("events", rows, f"{drawn} AS k, 1700000000 + i * 7919 % 1000000007 AS ts, {CELLS}")
+    tagged = tsv("tagged", rows, f"{drawn} AS k, array_to_string(list_transform(range(1 + pick(i, 2, 4)), lambda t: {WORDS}[1 + pick(i + t, 5, 11)]), ',') AS tags")
+    visits = Table("visits.jsonl", rows, f"{{'id': {drawn}, 'city': 'City ' || pick(i, 5, 300)}} AS visitor, {CELLS}", "\t", True)
+
+    def top(count: int, order: str) -> Workload:
+        ranked = f"row_number() OVER (PARTITION BY k ORDER BY {order} DESC)"
+        best = f"pl.all().get(pl.col('{order}').arg_max())" if count == 1 else f"pl.all().top_k_by('{order}', {count})"
+        return replace(
+            query(
+                events,
+                f"SELECT * FROM events QUALIFY {ranked} <= {count}",
+                f"events.group_by('k').agg({best})" + ".explode(pl.exclude('k'))" * (count > 1),
+            ),
+            clickhouse=f"SELECT * FROM events ORDER BY {order} DESC LIMIT {count} BY k"
+            if count > 1
+            else f"SELECT k, untuple(argMax((ts, item, day, n), {order})) FROM events GROUP BY k",
+        )
 
     def hadoop(codec: str, *engines: str) -> Workload:
         file = f"dense_{codec}.tsv"
@@ -175,6 +193,35 @@ def cases(rows: int) -> dict[str, Workload]:
                FROM dense GROUP BY 1, 2""",
             """dense.with_columns(pl.col('day').str.to_date('%F'))
                .group_by(y=pl.col('day').dt.year(), m=pl.col('day').dt.month()).agg(pl.col('n').sum())""",
+        ),
+        "latest row per key": top(1, "ts"),
+        "top 3 per group": top(3, "ts"),
+        "running sum": query(
+            events,
+            "SELECT k, ts, sum(n) OVER (PARTITION BY k ORDER BY ts) AS total FROM events",
+            "events.select('k', 'ts', total=pl.col('n').cum_sum().over('k', order_by='ts'))",
+        ),
+        "median per group": replace(
+            query(base, "SELECT k, median(n) AS m FROM dense GROUP BY k", "dense.group_by('k').agg(pl.col('n').median())"),
+            # It prints whole floats without a point.
+            clickhouse="SELECT k, toDecimalString(quantileExactInclusive(0.5)(n), 1) AS m FROM dense GROUP BY k",
+        ),
+        "explode": replace(
+            query(
+                tagged,
+                "SELECT k, tag FROM tagged LATERAL VIEW explode(split(tags, ',')) t AS tag",
+                "tagged.with_columns(pl.col('tags').str.split(',')).explode('tags')",
+            ),
+            duckdb="SELECT k, unnest(string_split(tags, ',')) AS tag FROM tagged",
+            clickhouse="SELECT k, arrayJoin(splitByChar(',', tags)) AS tag FROM tagged",
+        ),
+        "a nested JSON key": Workload(
+            [visits, small],
+            ["join", visits.spec, "--inner", small.spec, "--on", "visitor.id=k", "--select", "item,n,name", "--to", "tsv"],
+            "SELECT item, n, name FROM visits JOIN dense_b ON visitor.id = k",
+            "visits.join(dense_b, left_on=pl.col('visitor').struct['id'], right_on='k').select('item', 'n', 'name')",
+            "\t",
+            True,
         ),
         "cohort by month": retention(tsv("log", rows, log), "log.tsv", "month", "食品事业部"),
     }
