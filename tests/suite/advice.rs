@@ -571,18 +571,10 @@ fn advice_on_queries() {
             "elm\n",
         ),
         (
-            "SELECT (SELECT * FROM (SELECT max(name) FROM 'b.csv' b WHERE b.id = o.id)) FROM 'o.csv' o",
-            "group it",
-            &[
-                "SELECT m FROM 'o.csv' o LEFT JOIN (SELECT id, max(name) AS m FROM 'b.csv' GROUP BY id) b ON b.id = o.id",
-            ],
-            "ash\nelm\n",
-        ),
-        (
-            "SELECT id FROM 'o.csv' o WHERE EXISTS (SELECT 1 FROM 'b.csv' b WHERE b.id IN (SELECT o.n - 3 FROM 'c.csv'))",
-            "write it as a join",
-            &["SELECT o.id FROM 'o.csv' o JOIN 'b.csv' b ON b.id = o.n - 3"],
-            "1\n2\n",
+            "SELECT (SELECT sum(o.id) FROM 'b.csv') FROM 'o.csv' o",
+            "by its alias",
+            &["SELECT sum(id) AS total, (SELECT total FROM 'b.csv' LIMIT 1) FROM 'o.csv' o"],
+            "3,3\n",
         ),
         (
             "SELECT id，n FROM 'o.csv'",

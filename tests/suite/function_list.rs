@@ -19,6 +19,17 @@ fn row(kind: &str, names: BTreeSet<&str>) -> String {
 #[test]
 fn the_page_lists_every_name() {
     let mut rows = row("aggregates", mapjoin_exec::aggregates::names().collect());
+    rows += &row(
+        "windows",
+        mapjoin_sql::window_function_names()
+            .flatten()
+            .copied()
+            .collect(),
+    );
+    rows += &row(
+        "generators",
+        mapjoin_sql::GENERATORS.iter().copied().collect(),
+    );
     for (family, names) in mapjoin_exec::functions::names_by_family() {
         rows += &row(&family.replace('_', " "), names);
     }

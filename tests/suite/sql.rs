@@ -72,6 +72,7 @@ files!(
     joins, subqueries, aggregates, values, functions, refusals, rewrites, nested, row_values
 );
 files!(statistics, ordered_aggregates, scalars);
+files!(windows, sets, unnest);
 
 #[test]
 fn a_column_that_turns_fractional_late_still_sums_right() {
@@ -139,10 +140,10 @@ fn long_queries_are_not_deep() {
 
 #[test]
 fn a_refusal_points_at_its_place() {
-    let expected = "error: query, line 2, column 9: the function median is not supported\n      '京东', median(1)\n              ^\n";
+    let expected = "error: query, line 2, column 9: the function middle is not supported\n      '京东', middle(1)\n              ^\n";
     assert!(
         Folder::with(&[])
-            .sql("SELECT\n  '京东', median(1)")
+            .sql("SELECT\n  '京东', middle(1)")
             .fails(2, &[])
             .err
             .starts_with(expected)
