@@ -452,7 +452,7 @@ fn advice_on_numeric_keys_spares_those_that_are_words() {
 #[test]
 fn advice_on_queries() {
     let folder = orders();
-    let cases: [(&str, &str, &[&str], &str); 21] = [
+    let cases: [(&str, &str, &[&str], &str); 20] = [
         (
             "SELECT true = 1",
             "CAST one of them",

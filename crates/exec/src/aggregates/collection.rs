@@ -55,9 +55,13 @@ impl AggregateCall<'_> {
     }
 }
 
+pub(super) fn is_distinct(settings: &[Setting]) -> bool {
+    settings.last() == Some(&Setting::Number(1))
+}
+
 /// The states of a function that [`AggregateCall::collection`] has bound.
 pub(super) fn states(settings: &[Setting], summary: impl Summary) -> Box<dyn StateColumn> {
-    let distinct = settings.last() == Some(&Setting::Number(1));
+    let distinct = is_distinct(settings);
     Collection { distinct, summary }.into_column()
 }
 

@@ -38,5 +38,6 @@ use accumulator::allocated_bytes;
 pub(crate) use accumulator::{
     Accumulator, EmitState, Occurrence, Regrouping, Rows, StateColumn, States,
 };
+pub(crate) use percentile::{Percentile, PercentileKind};
 pub use registry::{AggregateCall, SortKey, is_aggregate, names};
 pub(crate) use registry::{Definition, state_column};

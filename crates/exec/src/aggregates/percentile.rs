@@ -1,6 +1,6 @@
 //! Which of a group's values a percentile is, and how its calls are written.
 
-use mapjoin_plan::{NamedFunction, Setting, TypedExpr};
+use mapjoin_plan::{Aggregate, NamedFunction, Setting, TypedExpr};
 use mapjoin_types::number::{Digits, POWERS_OF_TEN, SHORT_PRECISION};
 use mapjoin_types::{Error, Result};
 
@@ -17,7 +17,29 @@ pub(crate) struct Percentile {
     descending: bool,
 }
 
+/// What an aggregate takes, and gives for a percentile.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PercentileKind {
+    /// Floats, and a point between two of them.
+    Continuous,
+    /// Floats, and one of them.
+    Discrete,
+    /// Values with their order keys, and one of those values.
+    Spelt,
+}
+
 impl Percentile {
+    /// The percentile of all its values that an aggregate is, or approximates.
+    pub fn of_aggregate(aggregate: &Aggregate) -> Option<(Self, PercentileKind)> {
+        let NamedFunction { name, settings } = &aggregate.function.named;
+        let kind = match name.as_str() {
+            "percentile_cont" => PercentileKind::Continuous,
+            "percentile_approx" => PercentileKind::Discrete,
+            "percentile_disc" if !super::collection::is_distinct(settings) => PercentileKind::Spelt,
+            _ => return None,
+        };
+        Some((Self::of_settings(settings), kind))
+    }
     pub const MEDIAN: Self = Self {
         parts: WHOLE / 2,
         descending: false,

@@ -20,7 +20,7 @@ use mapjoin_types::{Dictionary, Result, Vector};
 
 use super::long_partition::CallSummary;
 use super::span::Span;
-use super::{Call, Results};
+use super::{Call, Method, Results};
 use crate::aggregates::{Rows, StateColumn};
 use crate::operators::aggregate::Inputs;
 use crate::operators::sort::Stretch;
@@ -38,8 +38,7 @@ struct States {
 
 impl States {
     fn new(call: &Call, count: usize) -> Self {
-        let (WindowFunction::Aggregate(aggregate, _), Some(accumulator)) =
-            (call.function, &call.accumulator)
+        let (WindowFunction::Aggregate(aggregate, _), Method::States(accumulator)) = (call.function, &call.method)
         else {
             unreachable!("the call is of an aggregate");
         };
@@ -228,14 +227,7 @@ pub(super) fn evaluate(
     summary: Option<&CallSummary>,
     span: &mut Span,
 ) -> Result<Results> {
-    let mut distinct: Vec<Range<usize>> = Vec::new();
-    let mut codes = Vec::with_capacity(frames.len());
-    for frame in frames {
-        if distinct.last() != Some(frame) {
-            distinct.push(frame.clone());
-        }
-        codes.push(distinct.len() as u32 - 1);
-    }
+    let (mut distinct, codes) = super::frames::distinct(frames);
 
     let is_running = call
         .function

@@ -53,6 +53,19 @@ pub(super) fn find(
         .collect())
 }
 
+/// The frames without their repeats, and each one's position among those.
+pub(super) fn distinct(frames: &[Range<usize>]) -> (Vec<Range<usize>>, Vec<u32>) {
+    let mut distinct: Vec<Range<usize>> = Vec::new();
+    let mut codes = Vec::with_capacity(frames.len());
+    for frame in frames {
+        if distinct.last() != Some(frame) {
+            distinct.push(frame.clone());
+        }
+        codes.push(distinct.len() as u32 - 1);
+    }
+    (distinct, codes)
+}
+
 fn bounds(
     bound: FrameBound,
     side: Side,

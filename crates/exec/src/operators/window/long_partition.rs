@@ -4,14 +4,15 @@ use std::ops::Range;
 use std::sync::OnceLock;
 
 use mapjoin_formats::{Block, Unit};
-use mapjoin_plan::{Nth, WindowFunction};
+
 use mapjoin_scan::Buffer;
 use mapjoin_types::Result;
 
 use super::aggregates::{StretchTotals, total_of};
 use super::nth::rows_with_value;
 use super::span::key_changes;
-use super::{Call, Windowed};
+use super::percentiles::{PercentileInputs, RankedValues, inputs_of};
+use super::{Call, Method, Windowed};
 use crate::context::ExecContext;
 use crate::operators::sort::Stretch;
 
@@ -38,6 +39,7 @@ pub(super) enum CallSummary {
     /// How many values that are not NULL come before each stretch, and then how many there are.
     ValuesBefore(Vec<usize>),
     Totals(StretchTotals),
+    Ranked(RankedValues),
 }
 
 /// What one stretch tells by itself.
@@ -56,6 +58,7 @@ struct StretchSummary {
 struct Share {
     values: usize,
     state: Buffer,
+    inputs: PercentileInputs,
 }
 
 impl StretchSummary {
@@ -63,17 +66,11 @@ impl StretchSummary {
         let changes: Vec<usize> = key_changes(stretch).collect();
         let share = |call: &Call| {
             let mut share = Share::default();
-            match call.function {
-                WindowFunction::Nth(
-                    Nth {
-                        ignores_nulls: true,
-                        ..
-                    },
-                    _,
-                ) => {
-                    share.values = rows_with_value(stretch, call.first_column).len();
+            match call.method {
+                Method::Selecting(_, kind) => share.inputs = inputs_of(stretch, call.first_column, kind),
+                Method::Picking(nth) if nth.ignores_nulls => { share.values = rows_with_value(stretch, call.first_column).len();
                 }
-                WindowFunction::Aggregate(..) => share.state = total_of(call, stretch, number)?,
+                Method::States(_) => share.state = total_of(call, stretch, number)?,
                 _ => {}
             }
             Ok(share)
@@ -140,15 +137,13 @@ impl LongPartition {
         let starts = running_totals(summaries.iter().map(|summary| summary.rows));
         let summary = |(position, call): (usize, &Call)| {
             let shares = summaries.iter().map(|summary| &summary.calls[position]);
-            Ok(match call.function {
-                WindowFunction::Nth(
-                    Nth {
-                        ignores_nulls: true,
-                        ..
-                    },
-                    _,
-                ) => CallSummary::ValuesBefore(running_totals(shares.map(|share| share.values))),
-                WindowFunction::Aggregate(..) => CallSummary::Totals(StretchTotals::new(
+            Ok(match call.method {
+                Method::Selecting(_, kind) => {
+                    let inputs: Vec<_> = shares.map(|share| &share.inputs).collect();
+                    CallSummary::Ranked(RankedValues::new(&inputs, kind)?)
+                }
+                Method::Picking(nth) if nth.ignores_nulls => CallSummary::ValuesBefore(running_totals(shares.map(|share| share.values))),
+                Method::States(_) => CallSummary::Totals(StretchTotals::new(
                     call,
                     shares.map(|share| share.state.cell()),
                 )?),

@@ -9,19 +9,22 @@ mod aggregates;
 mod frames;
 mod long_partition;
 mod nth;
+mod percentiles;
 mod ranking;
 mod span;
+mod wavelet;
 
 use std::sync::Arc;
 
-use long_partition::LongPartition;
+use long_partition::{CallSummary, LongPartition};
+use percentiles::RankedValues;
 use mapjoin_formats::{Block, Numbered, Source, Unit};
-use mapjoin_plan::{WindowFunction, Windowing};
+use mapjoin_plan::{Nth, WindowFunction, Windowing};
 use mapjoin_scan::Bump;
 use mapjoin_types::{Dictionary, Result, Vector};
 use span::{Boundaries, Span};
 
-use crate::aggregates::{Rows, StateColumn, state_column};
+use crate::aggregates::{Percentile, PercentileKind, Rows, StateColumn, state_column};
 use crate::batch::Batch;
 use crate::context::ExecContext;
 use crate::operators::aggregate::Inputs;
@@ -42,8 +45,16 @@ struct Call<'r> {
     function: &'r WindowFunction,
     /// Its first argument's position among the sorted columns.
     first_column: usize,
-    /// For an aggregate, its states for no rows.
-    accumulator: Option<Box<dyn StateColumn>>,
+    method: Method,
+}
+
+/// How a function's results are worked out.
+enum Method {
+    Counting,
+    Picking(Nth),
+    /// With the aggregate's states for no rows.
+    States(Box<dyn StateColumn>),
+    Selecting(Percentile, PercentileKind),
 }
 
 /// The sorted rows, from which the results are worked out as they are read.
@@ -73,14 +84,17 @@ impl<'r> WindowBuilder<'r> {
     pub fn new(context: &'r ExecContext<'r>, spec: &'r Windowing, outputs: usize) -> Result<Self> {
         let mut calls = Vec::new();
         for function in &spec.functions {
-            let accumulator = match function {
-                WindowFunction::Aggregate(aggregate, _) => Some(state_column(aggregate)?),
-                _ => None,
+            let method = match function {
+                WindowFunction::Nth(nth, _) => Method::Picking(*nth),
+                WindowFunction::Aggregate(aggregate, _) => match Percentile::of_aggregate(aggregate) {
+                    Some((percentile, kind)) => Method::Selecting(percentile, kind),
+                    None => Method::States(state_column(aggregate)?),
+                },
+                _ => Method::Counting,
             };
             calls.push(Call {
                 function,
-                first_column: argument_count(&calls),
-                accumulator,
+                first_column: argument_count(&calls), method,
             });
         }
         let layout = RecordLayout {
@@ -116,14 +130,10 @@ impl<'r> WindowBuilder<'r> {
         let arguments =
             &batch.scope.program.keys[self.spec.partition_keys + self.spec.order_keys..];
         for call in &self.calls {
-            let Some(accumulator) = call
-                .accumulator
-                .as_ref()
-                .filter(|states| states.shown_scale().is_some())
-            else {
-                continue;
+            let mut states = match &call.method {
+                Method::States(accumulator) if accumulator.shown_scale().is_some() => accumulator.empty(),
+                _ => continue,
             };
-            let mut states = accumulator.empty();
             states.resize(batch.len());
             let each_alone = &POSITIONS[..batch.len()];
             let rows = Rows {
@@ -217,9 +227,12 @@ impl Unit for Chunk<'_, '_> {
             let first_key = call.first_column + call.function.argument_count() - frame.key_count();
             let frames = frames::find(frame, first_key, &boundaries, &mut span)?;
             let summary = long.map(|long| &long.calls[position]);
-            self.results.push(match call.function {
-                WindowFunction::Nth(nth, _) => {
-                    nth::evaluate(*nth, call.first_column, frames, summary, &mut span)?
+            self.results.push(match (&call.method, summary) {
+                (Method::Picking(nth), _) => nth::evaluate(*nth, call.first_column, frames, summary, &mut span)?,
+                (&Method::Selecting(percentile, kind), Some(CallSummary::Ranked(values))) => values.evaluate(percentile, kind, &frames)?,
+                (&Method::Selecting(percentile, kind), _) => {
+                    let inputs = percentiles::inputs_of(span.own, call.first_column, kind);
+                    RankedValues::new(&[&inputs], kind)?.evaluate(percentile, kind, &frames)?
                 }
                 _ => aggregates::evaluate(call, &frames, summary, &mut span)?,
             });
