@@ -9,6 +9,7 @@ use mapjoin_scan::Level;
 use mapjoin_types::json::column_paths;
 use mapjoin_types::{ColumnType, Error, Result};
 
+use super::key_search::may_have_keys;
 use super::lines;
 use crate::input::text::Head;
 use crate::names::find_name;
@@ -36,12 +37,18 @@ impl Table {
         let has = |name: &str| !find_name(self.names(), name).is_empty();
         let lacks = |name: &String| !has(name) && !column_paths(name).any(|(root, _)| has(root));
         let sampled_all = head.ended && self.files.len() == 1;
+        let can_read_all = !sampled_all && self.size.is_some() && self.options.columns.is_none();
+        let named = hints.names.iter().filter(|_| hints.has_header);
+        let lacking: Vec<&String> = named.filter(|name| lacks(name)).collect();
+        // Most often they are another table's.
+        let search =
+            |context: ScanContext| may_have_keys(&lacking, &self.files, &self.options, context);
         let wants_more = (hints.every_column && !hints.copies_json)
             || self.columns.len() < 2
-            || (hints.has_header && hints.names.iter().any(lacks));
+            || (!lacking.is_empty() && (!can_read_all || before_the_run(temp_dir, search)?));
         match self.options.columns.clone() {
             Some(names) => self.set_json_columns(names),
-            None if wants_more && !sampled_all && self.size.is_some() => {
+            None if wants_more && can_read_all => {
                 self.set_json_columns(self.all_json_keys(temp_dir)?)
             }
             None => {}
@@ -100,16 +107,22 @@ impl Table {
     }
 
     fn all_json_keys(&self, temp_dir: &Path) -> Result<Vec<String>> {
-        let context = ScanContext {
-            chunk_bytes: 256 << 10,
-            level: Level::best(),
-            budget: &Budget::new(0, 1, temp_dir),
-            cancellation: &Cancellation::new(Default::default()),
-            first_chunk: 0,
-            progress: &AtomicU64::new(0),
-            messages: &Messages::default(),
-            bad_rows: None,
-        };
-        lines::all_keys(&self.files, &self.options, context)
+        before_the_run(temp_dir, |context| {
+            lines::all_keys(&self.files, &self.options, context)
+        })
     }
+}
+
+/// Gives a context to a pass that only serves to find the columns.
+fn before_the_run<T>(temp_dir: &Path, pass: impl FnOnce(ScanContext) -> T) -> T {
+    pass(ScanContext {
+        chunk_bytes: 256 << 10,
+        level: Level::best(),
+        budget: &Budget::new(0, 1, temp_dir),
+        cancellation: &Cancellation::new(Default::default()),
+        first_chunk: 0,
+        progress: &AtomicU64::new(0),
+        messages: &Messages::default(),
+        bad_rows: None,
+    })
 }

@@ -109,7 +109,7 @@ impl Layout for FromTheTop {
     }
 }
 
-fn chunker<'a>(
+pub(super) fn chunker<'a>(
     files: Vec<&'a StoredFile>,
     options: &'a Options,
     context: ScanContext<'a>,

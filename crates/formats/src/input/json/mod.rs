@@ -3,6 +3,7 @@
 pub(crate) mod array;
 mod columns;
 mod hints;
+mod key_search;
 mod lines;
 
 use mapjoin_types::Result;
