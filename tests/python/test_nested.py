@@ -89,11 +89,19 @@ def test_slices_and_other_layouts_of_lists():
 
 
 def test_json_lines_are_cast_to_nested_parquet(command, tmp_path):
-    (tmp_path / "t.jsonl").write_text('{"items": [{"sku": "x", "n": 2}, null], "csv": "10,9"}\n')
+    (tmp_path / "t.jsonl").write_text('{"items": [{"sku": "x", "n": 2}, null], "csv": "10,09"}\n')
     query = "SELECT CAST(items AS ARRAY<STRUCT<n INT>>) AS items, split(csv, ',') AS parts FROM 't.jsonl'"
     command("sql", query, "-o", "t.parquet")
-    assert pq.read_table("t.parquet").to_pylist() == [{"items": [{"n": 2}, None], "parts": ["10", "9"]}]
+    assert pq.read_table("t.parquet").to_pylist() == [{"items": [{"n": 2}, None], "parts": ["10", "09"]}]
     assert command.rows("sql", "SELECT array_max(parts) FROM 't.parquet'") == [["10"]]
+
+
+def test_untyped_parts_get_the_types_that_untyped_columns_would(tmp_path):
+    (tmp_path / "t.csv").write_text("id,zip,price\n1,007,1.50\n2,100,2.25\n")
+    query = "SELECT collect_list(struct(id, zip, price * 2 AS twice)) AS a, map('sum', sum(price)) AS m FROM t"
+    rows = [{"id": 1, "zip": "007", "twice": Decimal("3.00")}, {"id": 2, "zip": "100", "twice": Decimal("4.50")}]
+    result = mapjoin.sql(query, t=tmp_path / "t.csv").to_arrow()
+    assert result.to_pylist() == [{"a": rows, "m": [("sum", Decimal("3.75"))]}]
 
 
 def test_frames_join_on_fields_and_keep_the_rows_that_meet_conditions():

@@ -467,8 +467,8 @@ fn fix_part_types(write: &mut Write, notes: &mut Vec<String>) -> Result<()> {
                     "CAST it AS DECIMAL(18, 2), BIGINT, DATE, TIMESTAMP or STRING",
                 ));
             }
-            Type::Cell => {
-                column_type.stored = Type::Text.arrow();
+            Type::Cell | Type::List | Type::Struct | Type::Map if column_type.arrow().is_none() => {
+                column_type.default_to_strings();
                 as_text.push(name.clone());
             }
             _ => {}

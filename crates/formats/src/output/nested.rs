@@ -10,7 +10,7 @@ use mapjoin_types::{ColumnType, Lists, Maps, Result, Vector};
 
 use super::typed::to_array;
 
-/// `target` is what [`ColumnType::arrow`] gives.
+/// `target` has the shape of `column_type`.
 pub(super) fn nested_array<'a>(
     value: &Vector<'a>,
     column_type: &ColumnType,

@@ -83,7 +83,7 @@ pub fn to_array<'a>(
         (_, DataType::Dictionary(_, values)) => {
             convert(&to_array(value.clone(), column_type, values, scratch)?)
         }
-        _ if column_type.ty.is_nested() && column_type.stored.is_none() => {
+        (_, nested) if nested.is_nested() && column_type.stored.is_none() => {
             nested_array(&value, column_type, target, scratch)
         }
         (_, nested) if nested.is_nested() => from_json(cells()?, target),

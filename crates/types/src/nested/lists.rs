@@ -139,8 +139,10 @@ impl<'a> Lists<'a> {
         let elements = self.elements.flatten(scratch)?;
         let stays_array = match elements.data_type() {
             _ if element.is_bare => false,
-            Some(data_type) => Some(data_type) == element.arrow().as_ref(),
-            None => element.ty != Type::Dynamic && element.takes_any_text(),
+            Some(data_type) if !data_type.is_string() => {
+                Some(data_type) == element.arrow().as_ref()
+            }
+            _ => element.ty != Type::Dynamic && element.takes_any_text(),
         };
         if stays_array {
             let values = elements.into_array()?;

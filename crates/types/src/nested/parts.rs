@@ -34,16 +34,13 @@ impl Part {
         Self::new(field.name(), ColumnType::of_field(field))
     }
 
-    /// Parts with no Arrow type of their own are strings, which lose nothing.
-    fn field(&self) -> Field {
-        let data_type = self.column_type.arrow();
-        let is_untyped = self.column_type.ty == Type::Cell || data_type.is_none();
-        let mut field = Field::new(&self.name, data_type.unwrap_or(DataType::Utf8), true);
-        if is_untyped && field.data_type().is_string() {
+    fn field(&self) -> Option<Field> {
+        let mut field = Field::new(&self.name, self.column_type.arrow()?, true);
+        if self.column_type.ty != Type::Text && field.data_type().is_string() {
             let marks = field.metadata_mut();
             marks.insert(UNTYPED_MARK.to_owned(), "true".to_owned());
         }
-        field
+        Some(field)
     }
 }
 
@@ -100,15 +97,27 @@ impl ColumnType {
         let field = |position: usize| self.parts[position].field();
         Some(match self.ty {
             _ if self.stored.is_some() => return self.stored.clone(),
-            Type::List => DataType::List(Arc::new(field(0))),
-            Type::Struct => DataType::Struct(self.parts.iter().map(Part::field).collect()),
+            Type::List => DataType::List(Arc::new(field(0)?)),
+            Type::Struct => {
+                DataType::Struct(self.parts.iter().map(Part::field).collect::<Option<_>>()?)
+            }
             Type::Map => {
-                let parts = Fields::from(vec![field(0).with_nullable(false), field(1)]);
+                let parts = Fields::from(vec![field(0)?.with_nullable(false), field(1)?]);
                 let entries = Field::new("key_value", DataType::Struct(parts), false);
                 DataType::Map(Arc::new(entries), false)
             }
             ty => return ty.arrow(),
         })
+    }
+
+    /// Has it, or each part of it, written as strings if it has no Arrow type.
+    pub fn default_to_strings(&mut self) {
+        if self.ty.is_nested() {
+            let parts = self.parts.iter_mut();
+            parts.for_each(|part| part.column_type.default_to_strings());
+        } else if self.arrow().is_none() {
+            self.stored = Some(DataType::Utf8);
+        }
     }
 
     /// Whether its values may be JSON, which only each row can tell.

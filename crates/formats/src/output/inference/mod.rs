@@ -4,6 +4,7 @@
 //! of them, so the rows wait in memory or, past a few megabytes, in a temporary file.
 
 mod evidence;
+mod parts;
 
 use std::io::Cursor;
 use std::sync::{Arc, Mutex};
@@ -14,14 +15,13 @@ use arrow_ipc::writer::StreamWriter;
 use arrow_schema::{Schema, SchemaRef};
 use mapjoin_runtime::{Budget, Cancellation, Part, SpillStore, Stored, for_each_task};
 use mapjoin_scan::{Buffer, Bump};
-use mapjoin_types::number::Digits;
 use mapjoin_types::{Result, Vector};
 
 use crate::output::batch_pool::BatchPool;
 use crate::output::batches::{BatchWorker, BatchWriter};
 use crate::output::typed::{field, to_array};
 use crate::table::Column;
-use evidence::Evidence;
+use parts::ColumnEvidence;
 
 const IN_MEMORY: usize = 8 << 20;
 const STAGED_BYTES: usize = 1 << 20;
@@ -43,7 +43,7 @@ pub(super) struct InferringWriter<'a> {
     create: Create<'a>,
     store: SpillStore<'a>,
     staged: Mutex<Vec<Staged>>,
-    evidence: Mutex<Vec<Evidence>>,
+    evidence: Mutex<Vec<ColumnEvidence>>,
 }
 
 struct InferringWorker<'s, 'a> {
@@ -60,7 +60,8 @@ impl<'a> InferringWriter<'a> {
         cancellation: &'a Cancellation,
         create: Create<'a>,
     ) -> Self {
-        let evidence = vec![Evidence::default(); columns.len()].into();
+        let evidence = |column: &Column| ColumnEvidence::new(&column.column_type);
+        let evidence = Mutex::new(columns.iter().map(evidence).collect());
         Self {
             schema,
             columns,
@@ -168,18 +169,14 @@ impl BatchWorker for InferringWorker<'_, '_> {
             return Ok(());
         }
         let mut evidence = writer.evidence.lock().unwrap().clone();
-        let mut digits = Digits::default();
         let mut scratch = Bump::new();
         for (index, column) in writer.untyped_columns() {
             let evidence = &mut evidence[index];
             for batch in &batches {
                 if !evidence.is_decided() {
                     scratch.reset();
-                    evidence.see(
-                        Vector::Flat(batch.column(index).clone()).cells(&scratch)?,
-                        &column.column_type,
-                        &mut digits,
-                    );
+                    let values = Vector::Flat(batch.column(index).clone());
+                    evidence.see(&values, &column.column_type, &scratch)?;
                 }
             }
         }
