@@ -8,7 +8,7 @@ mod join;
 pub use cohort::Period;
 use mapjoin_formats::ColumnHints;
 use mapjoin_plan::LogicalPlan;
-use mapjoin_sql::Context;
+use mapjoin_sql::{Context, column_number};
 use mapjoin_types::Result;
 use mapjoin_types::json::column_paths;
 
@@ -34,21 +34,25 @@ impl Sql {
     }
 }
 
+/// The column that a name such as `c2.id` starts with, in a table without a header.
+fn number_of_root(name: &str) -> Option<usize> {
+    column_paths(name).find_map(|(root, _)| column_number(root))
+}
+
 /// `sure` are columns of the table, by name or number; `possible` may be another table's.
 fn column_hints(sure: &[String], possible: &[String]) -> ColumnHints {
-    let names_among = |columns: &[String]| -> Vec<String> {
-        columns
-            .iter()
-            .filter(|text| text.parse::<usize>().is_err())
-            .cloned()
-            .collect()
-    };
-    let mut names = names_among(sure);
-    let mut guesses = names_among(possible);
+    let is_name = |text: &&String| text.parse::<usize>().is_err();
+    let (in_numbered, mut names): (Vec<String>, Vec<String>) = sure
+        .iter()
+        .filter(is_name)
+        .cloned()
+        .partition(|name| number_of_root(name).is_some());
+    let mut guesses: Vec<String> = possible.iter().filter(is_name).cloned().collect();
     let has_header = !names.is_empty();
     if has_header {
         names.append(&mut guesses);
     }
+    guesses.extend(in_numbered);
     // The header has only the column that a nested field is in.
     let roots = names
         .iter()
@@ -58,7 +62,7 @@ fn column_hints(sure: &[String], possible: &[String]) -> ColumnHints {
     guesses.extend(roots);
     let numbered = sure
         .iter()
-        .filter_map(|text| text.parse().ok())
+        .filter_map(|text| text.parse().ok().or_else(|| number_of_root(text)))
         .max()
         .unwrap_or(0);
     ColumnHints {

@@ -81,6 +81,58 @@ fn json_in_a_cell_of_text_has_fields_and_a_bad_one_has_a_line() {
 }
 
 #[test]
+fn a_bad_cell_of_a_lookup_is_blamed_on_the_lookup() {
+    folder()
+        .run("join events.jsonl --left people.csv --on user.id=id --take name.first")
+        .fails(1, &["people.csv, line 2", "is not a JSON object"]);
+}
+
+#[test]
+fn a_table_without_a_header_has_fields_in_its_numbered_columns() {
+    let folder = folder();
+    folder.write("log.tsv", "1\t{\"id\":7}\n2\t{\"id\":8}\n");
+    folder
+        .run("join log.tsv --left people.csv --on c2.id=id --select 1,name")
+        .prints("1\tAnn\n2\tBo\n");
+    join_where(&folder, "log.tsv --select 1", "c1 > 1 AND c2.id = 8").prints("2\n");
+}
+
+#[test]
+fn a_key_that_comes_late_wins_however_it_is_spelt() {
+    let folder = folder();
+    let early = lines(30_000, |_| r#"{"user":{"id":1},"n":1}"#.into());
+    for (last, expected) in [
+        (r#""n":2"#, "Ann\n"),
+        (r#""name":"late""#, "late\n"),
+        (r#""\u006eame":"late""#, "late\n"),
+    ] {
+        folder.write(
+            "t.jsonl",
+            format!("{early}{{\"user\":{{\"id\":7}},{last}}}\n"),
+        );
+        folder
+            .run(
+                "join t.jsonl --inner people.csv --on user.id=id --select name --to csv::header=no",
+            )
+            .prints(expected);
+    }
+    folder.write(
+        "t.jsonl",
+        early + r#"{"user":{"id":7},"Note":{"a":"late"}}"#,
+    );
+    folder
+        .run("join t.jsonl --semi people.csv --on user.id=id --select note.a --to csv::header=no")
+        .prints("late\n");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_terminal_shows_nested_results_as_json() {
+    let script = r#"script -qec "mapjoin sql 'SELECT array(1, 2) AS a'" /dev/null"#;
+    assert!(folder().shell(script).ok().out.contains("[1,2]"));
+}
+
+#[test]
 fn a_line_that_is_malformed_after_its_key_is_still_an_error() {
     let folder = folder();
     let good = lines(30_000, |_| r#"{"user":{"id":7},"more":[1]}"#.into());

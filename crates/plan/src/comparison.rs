@@ -180,7 +180,9 @@ pub fn normalized_keys(
     right: &TypedExpr,
     normalization: KeyNormalization,
 ) -> Result<[Expr; 2]> {
-    if let Some(common) = nested_type(left, right)? {
+    // Values of one nested type mostly have one JSON, which is then their key.
+    let print_alike = left.column_type == right.column_type && !left.has_several_spellings();
+    if !print_alike && let Some(common) = nested_type(left, right)? {
         let key = |side| normalized(key_in(&common, side), normalization, None);
         return Ok([left, right].map(key));
     }

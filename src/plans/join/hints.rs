@@ -90,14 +90,17 @@ impl Join {
         let mut sure = Vec::new();
         let mut possible = Vec::new();
         for (name, is_of_stream) in self.names_used(filtered) {
-            // In `--where`, `c3` is a number, and says nothing of a header.
-            let is_numbered = name.split('.').any(|part| column_number(part).is_some());
+            // In `--where`, `c3` is a number.
+            let is_filtered = filtered.iter().any(|other| other == name);
+            let hint = |column: &str| match column_number(column) {
+                Some(number) if is_filtered => number.to_string(),
+                _ => column.into(),
+            };
             match qualified(name, stems.iter()) {
-                _ if is_numbered && filtered.iter().any(|other| other == name) => continue,
                 Some((owner, column)) if owner == table && (is_stream || !is_of_stream) => {
-                    sure.push(column.into())
+                    sure.push(hint(column))
                 }
-                _ if is_stream && is_of_stream => sure.push(name.into()),
+                _ if is_stream && is_of_stream => sure.push(hint(name)),
                 _ => {}
             }
             possible.push(name.to_owned());

@@ -178,6 +178,11 @@ impl<'c> JoinBuilder<'c> {
         let mut names = self.names.clone();
         names.extend(lookup.own_names().map(String::as_str));
         let mut side = Side::new(stem, table, scan.columns, &names, tables);
+        // An index is only used as it is if nothing is computed from it.
+        let node = match tables[table].format {
+            Format::Index(_) => scan.node,
+            _ => side.project_fields(scan.node, &mut self.planner.plan.ids, tables),
+        };
 
         let mut keys = Vec::new();
         for (of_stream, of_lookup) in &lookup.keys {
@@ -206,12 +211,8 @@ impl<'c> JoinBuilder<'c> {
                 .collect(),
         };
 
-        let mut join = mapjoin_plan::Join::new(
-            &mut self.planner.plan.ids,
-            kind,
-            self.node.take(),
-            scan.node,
-        );
+        let mut join =
+            mapjoin_plan::Join::new(&mut self.planner.plan.ids, kind, self.node.take(), node);
         join.duplicates = lookup.duplicates.planned();
         join.unmatched = lookup
             .unmatched

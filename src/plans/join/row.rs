@@ -1,7 +1,7 @@
 //! The joined row, and which of its columns a name means.
 
 use mapjoin_formats::{Table, find_name};
-use mapjoin_plan::{NamedExpr, TableId, TypedExpr};
+use mapjoin_plan::{Ids, NamedExpr, Node, TableId, TypedExpr};
 use mapjoin_sql::column_number;
 use mapjoin_types::{Error, Result, quoted};
 
@@ -58,6 +58,19 @@ impl Side {
             columns,
             shown,
         }
+    }
+
+    /// Works out a lookup's fields as it is read: once for each of its rows, and where a bad cell
+    /// still has its line.
+    pub fn project_fields(&mut self, scan: Node, ids: &mut Ids, tables: &[Table]) -> Node {
+        let mut computed = Vec::new();
+        for position in self.width(tables)..self.columns.len() {
+            let NamedExpr { name, value } = &mut self.columns[position];
+            let id = ids.column(name);
+            computed.push((id, std::mem::replace(&mut value.expr, id.into())));
+            self.shown[position] = value.clone();
+        }
+        scan.project(computed)
     }
 
     /// The position of a column or a nested field.

@@ -3,6 +3,7 @@
 use inventory::submit as register;
 use mapjoin_formats::{closest, find_name};
 use mapjoin_plan::{Expr, Function, NamedFunction, Setting, TypedExpr, comparable, with_types};
+use mapjoin_scan::Bump;
 use mapjoin_types::json::Step;
 use mapjoin_types::nested::{field_of, is_respelt, spelt_as, value_of};
 use mapjoin_types::{
@@ -14,7 +15,11 @@ use super::call::{
 };
 use crate::functions::{Arguments, Definition, Kernel};
 
-register!(Definition::hidden(&["field"]).prepared_by(prepare_field));
+register!(Definition::hidden(&["field"]).prepared_by(|call| Ok(Box::new(Field::new(call)?))));
+register!(
+    Definition::hidden(&["field of each"])
+        .prepared_by(|call| Ok(Box::new(FieldOfEach(Field::new(call)?))))
+);
 register!(Definition::hidden(&["list element"]).prepared_by(|call| typed(call, from_zero)));
 register!(Definition::hidden(&["map value"]).prepared_by(|call| typed(call, map_value)));
 register!(
@@ -24,12 +29,21 @@ register!(
     .prepared_by(|call| typed(call, from_one))
 );
 
-/// `value.name`: a struct's field, a map's value, or what JSON has under that key.
+/// `value.name`: a struct's field, a map's value, or what JSON has under that key. Of a list of
+/// structs, it is the list of their fields.
 pub fn field(value: &TypedExpr, name: &str) -> Result<TypedExpr> {
     let column_type = &value.column_type;
     let (name, part) = match value.ty() {
         Type::Map => return subscript(value, &TypedExpr::text(name)),
         Type::Struct => find_field(column_type, name)?,
+        Type::List
+            if let Some(element) = column_type.element().filter(|part| part.ty == Type::Struct) =>
+        {
+            let (name, part) = find_field(&element, name)?;
+            let function = NamedFunction::new("field of each").with(Setting::Text(name.into()));
+            let expr = with_types(function, [&part]).of([value.cells()]);
+            return Ok(TypedExpr::of_type(expr, ColumnType::list_of(part)));
+        }
         _ if let Some(part) = column_type.json_part(Some(name)) => (name, part),
         _ => {
             let found = column_type.describe();
@@ -127,18 +141,34 @@ struct Field {
     column_type: ColumnType,
 }
 
-fn prepare_field(function: &NamedFunction) -> Result<Box<dyn Kernel>> {
-    Ok(Box::new(Field {
-        name: function.text_setting().into(),
-        column_type: type_setting(function, 1)?,
-    }))
+impl Field {
+    fn new(function: &NamedFunction) -> Result<Self> {
+        Ok(Self {
+            name: function.text_setting().into(),
+            column_type: type_setting(function, 1)?,
+        })
+    }
+
+    fn of<'a>(&self, structs: &Vector<'a>, scratch: &'a Bump) -> Result<Vector<'a>> {
+        let fields = field_of(structs, &self.name, scratch)?;
+        spelt_as(fields, &self.column_type, scratch)
+    }
 }
 
 impl Kernel for Field {
     fn evaluate<'a>(&self, arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
+        self.of(&arguments.vector(0)?, arguments.scratch())
+    }
+}
+
+struct FieldOfEach(Field);
+
+impl Kernel for FieldOfEach {
+    fn evaluate<'a>(&self, arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
         let scratch = arguments.scratch();
-        let fields = field_of(&arguments.vector(0)?, &self.name, scratch)?;
-        spelt_as(fields, &self.column_type, scratch)
+        let mut lists = Lists::of(&arguments.vector(0)?, scratch)?;
+        lists.elements = self.0.of(&lists.elements, scratch)?;
+        lists.into_vector(&self.0.column_type, scratch)
     }
 }
 

@@ -38,7 +38,8 @@ struct States {
 
 impl States {
     fn new(call: &Call, count: usize) -> Self {
-        let (WindowFunction::Aggregate(aggregate, _), Method::States(accumulator)) = (call.function, &call.method)
+        let (WindowFunction::Aggregate(aggregate, _), Method::States(accumulator)) =
+            (call.function, &call.method)
         else {
             unreachable!("the call is of an aggregate");
         };

@@ -10,8 +10,8 @@ use mapjoin_types::Result;
 
 use super::aggregates::{StretchTotals, total_of};
 use super::nth::rows_with_value;
-use super::span::key_changes;
 use super::percentiles::{PercentileInputs, RankedValues, inputs_of};
+use super::span::key_changes;
 use super::{Call, Method, Windowed};
 use crate::context::ExecContext;
 use crate::operators::sort::Stretch;
@@ -67,8 +67,11 @@ impl StretchSummary {
         let share = |call: &Call| {
             let mut share = Share::default();
             match call.method {
-                Method::Selecting(_, kind) => share.inputs = inputs_of(stretch, call.first_column, kind),
-                Method::Picking(nth) if nth.ignores_nulls => { share.values = rows_with_value(stretch, call.first_column).len();
+                Method::Selecting(_, kind) => {
+                    share.inputs = inputs_of(stretch, call.first_column, kind)
+                }
+                Method::Picking(nth) if nth.ignores_nulls => {
+                    share.values = rows_with_value(stretch, call.first_column).len();
                 }
                 Method::States(_) => share.state = total_of(call, stretch, number)?,
                 _ => {}
@@ -142,7 +145,9 @@ impl LongPartition {
                     let inputs: Vec<_> = shares.map(|share| &share.inputs).collect();
                     CallSummary::Ranked(RankedValues::new(&inputs, kind)?)
                 }
-                Method::Picking(nth) if nth.ignores_nulls => CallSummary::ValuesBefore(running_totals(shares.map(|share| share.values))),
+                Method::Picking(nth) if nth.ignores_nulls => {
+                    CallSummary::ValuesBefore(running_totals(shares.map(|share| share.values)))
+                }
                 Method::States(_) => CallSummary::Totals(StretchTotals::new(
                     call,
                     shares.map(|share| share.state.cell()),

@@ -17,11 +17,11 @@ mod wavelet;
 use std::sync::Arc;
 
 use long_partition::{CallSummary, LongPartition};
-use percentiles::RankedValues;
 use mapjoin_formats::{Block, Numbered, Source, Unit};
 use mapjoin_plan::{Nth, WindowFunction, Windowing};
 use mapjoin_scan::Bump;
 use mapjoin_types::{Dictionary, Result, Vector};
+use percentiles::RankedValues;
 use span::{Boundaries, Span};
 
 use crate::aggregates::{Percentile, PercentileKind, Rows, StateColumn, state_column};
@@ -86,15 +86,18 @@ impl<'r> WindowBuilder<'r> {
         for function in &spec.functions {
             let method = match function {
                 WindowFunction::Nth(nth, _) => Method::Picking(*nth),
-                WindowFunction::Aggregate(aggregate, _) => match Percentile::of_aggregate(aggregate) {
-                    Some((percentile, kind)) => Method::Selecting(percentile, kind),
-                    None => Method::States(state_column(aggregate)?),
-                },
+                WindowFunction::Aggregate(aggregate, _) => {
+                    match Percentile::of_aggregate(aggregate) {
+                        Some((percentile, kind)) => Method::Selecting(percentile, kind),
+                        None => Method::States(state_column(aggregate)?),
+                    }
+                }
                 _ => Method::Counting,
             };
             calls.push(Call {
                 function,
-                first_column: argument_count(&calls), method,
+                first_column: argument_count(&calls),
+                method,
             });
         }
         let layout = RecordLayout {
@@ -131,7 +134,9 @@ impl<'r> WindowBuilder<'r> {
             &batch.scope.program.keys[self.spec.partition_keys + self.spec.order_keys..];
         for call in &self.calls {
             let mut states = match &call.method {
-                Method::States(accumulator) if accumulator.shown_scale().is_some() => accumulator.empty(),
+                Method::States(accumulator) if accumulator.shown_scale().is_some() => {
+                    accumulator.empty()
+                }
                 _ => continue,
             };
             states.resize(batch.len());
@@ -228,8 +233,12 @@ impl Unit for Chunk<'_, '_> {
             let frames = frames::find(frame, first_key, &boundaries, &mut span)?;
             let summary = long.map(|long| &long.calls[position]);
             self.results.push(match (&call.method, summary) {
-                (Method::Picking(nth), _) => nth::evaluate(*nth, call.first_column, frames, summary, &mut span)?,
-                (&Method::Selecting(percentile, kind), Some(CallSummary::Ranked(values))) => values.evaluate(percentile, kind, &frames)?,
+                (Method::Picking(nth), _) => {
+                    nth::evaluate(*nth, call.first_column, frames, summary, &mut span)?
+                }
+                (&Method::Selecting(percentile, kind), Some(CallSummary::Ranked(values))) => {
+                    values.evaluate(percentile, kind, &frames)?
+                }
                 (&Method::Selecting(percentile, kind), _) => {
                     let inputs = percentiles::inputs_of(span.own, call.first_column, kind);
                     RankedValues::new(&[&inputs], kind)?.evaluate(percentile, kind, &frames)?

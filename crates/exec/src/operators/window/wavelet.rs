@@ -13,7 +13,9 @@ impl CountedBits {
         let mut words = Vec::with_capacity(items.len() / 64 + 2);
         let mut count = 0;
         for items in items.chunks(64) {
-            let word = items.iter().rfold(0, |word, item| word << 1 | u64::from(is_set(item)));
+            let word = items
+                .iter()
+                .rfold(0, |word, item| word << 1 | u64::from(is_set(item)));
             words.push((word, count));
             count += word.count_ones() as usize;
         }
