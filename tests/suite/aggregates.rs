@@ -142,3 +142,20 @@ fn picked_and_joined_values_follow_the_input() {
         }
     }
 }
+
+#[cfg(unix)]
+#[test]
+fn tasks_of_a_cluster_give_the_local_result() {
+    let folder = table();
+    folder.write("bin/spark-submit", crate::splits::LAUNCHER);
+    let query = "SELECT word, stddev(x), corr(x / 7, n), median(n), quantile_disc(x, 0.3), \
+        percentile_approx(n, 0.9), approx_count_distinct(n), first(x), last(x), min_by(n, few), \
+        string_agg(few, ''), collect_set(few) FROM t GROUP BY ROLLUP (word)";
+    let run = format!("mapjoin sql \"{query}\" --to csv::header=no");
+    let on_cluster = format!("{run} --engine spark --split-size 500K -o parts && cat parts/part-*");
+    let found = folder.shell(&format!(
+        "chmod +x bin/*; PATH=\"$PWD/bin:$PATH\" {on_cluster}"
+    ));
+    assert_eq!(found.ok().out.lines().count(), 501);
+    assert!(found.out == folder.shell(&run).ok().out);
+}
