@@ -118,7 +118,9 @@ pub(crate) trait StateColumn: Any + Send + Sync {
     /// Adds groups with no rows, or with zero drops all.
     fn resize(&mut self, group_count: usize);
     fn memory(&self) -> usize;
-    fn reads_values(&self) -> bool;
+    fn reads_values(&self) -> bool {
+        true
+    }
     fn prepare<'a>(&self, input: &Vector<'a>, scratch: &'a Bump) -> Result<Vector<'a>>;
     /// Starts loading these states, unless all fit in the cache.
     fn prefetch(&self, groups: &[u32]);
@@ -132,8 +134,18 @@ pub(crate) trait StateColumn: Any + Send + Sync {
         groups: &mut dyn Iterator<Item = (usize, u32)>,
         scratch: &'a Bump,
     ) -> Result<Vector<'a>>;
-    fn shown_scale(&self) -> Option<&AtomicU8>;
-    fn regrouping(&self) -> Option<&dyn Regrouping>;
+    fn shown_scale(&self) -> Option<&AtomicU8> {
+        None
+    }
+    fn regrouping(&self) -> Option<&dyn Regrouping> {
+        None
+    }
+}
+
+/// One of the columns that [`StateColumn::finish`] is given, as its own type.
+pub(super) fn downcast<C: StateColumn>(column: &dyn StateColumn) -> &C {
+    let column = (column as &dyn Any).downcast_ref();
+    column.expect("a column of this aggregate")
 }
 
 struct Column<A: Accumulator> {
@@ -151,11 +163,6 @@ impl<A: Accumulator> Column<A> {
             accumulator,
             states,
         }
-    }
-
-    fn states_of(column: &dyn StateColumn) -> &[A::State] {
-        let column: Option<&Self> = (column as &dyn Any).downcast_ref();
-        &column.expect("a column of this aggregate").states.by_group
     }
 }
 
@@ -221,7 +228,7 @@ impl<A: Accumulator> StateColumn for Column<A> {
     ) -> Result<Vector<'a>> {
         let columns: Vec<_> = columns
             .iter()
-            .map(|&column| Self::states_of(column))
+            .map(|&column| &downcast::<Self>(column).states.by_group[..])
             .collect();
         let states: Vec<_> = groups
             .map(|(column, group)| &columns[column][group as usize])

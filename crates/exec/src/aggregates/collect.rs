@@ -26,8 +26,8 @@ register!(Definition {
 
 fn bind(call: &mut AggregateCall) -> Result<TypedExpr> {
     let element = call.only_argument()?.canonical();
-    let element_type = serde_json::to_string(&element.column_type).expect("plain data");
-    let function = NamedFunction::new("collect_list").with(Setting::Text(element_type));
+    let element_type = Setting::Text(element.column_type.serialized());
+    let function = NamedFunction::new("collect_list").with(element_type);
     let key = call.take_order_key();
     let (aggregate, inputs) = call.collection(function, &element, key);
     let list = call.add(aggregate.in_input_order(), inputs, Type::List)?;
@@ -39,7 +39,7 @@ fn bind(call: &mut AggregateCall) -> Result<TypedExpr> {
 
 fn states(settings: &[Setting]) -> Box<dyn StateColumn> {
     if let [Setting::Text(element), _] = settings
-        && let Ok(element) = serde_json::from_str(element)
+        && let Ok(element) = ColumnType::deserialized(element)
     {
         return collection::states(settings, ListOf(element));
     }

@@ -4,14 +4,14 @@ use arrow_array::Float64Array;
 use arrow_array::types::Float64Type;
 use inventory::submit as register;
 use mapjoin_plan::{Aggregate, NamedFunction, TypedExpr};
-use mapjoin_scan::{Buffer, Bump, Cell, prefetch};
+use mapjoin_scan::{Buffer, Bump, Cell};
 use mapjoin_types::{Result, Type, Vector};
-use smallvec::SmallVec;
 
+use super::accumulator::downcast;
 use super::percentile::Percentile;
 use super::selection::{Selector, float_of, ordinal_of};
-use super::wire::Reader;
-use super::{Accumulator, AggregateCall, Definition, Rows, States, allocated_bytes};
+use super::value_lists::ValueLists;
+use super::{AggregateCall, Definition, Rows, StateColumn};
 
 register!(Definition {
     names: &["percentile_cont", "quantile_cont", "percentile"],
@@ -19,7 +19,7 @@ register!(Definition {
         let (value, percentile) = call.take_percentile()?;
         bind(call, &value, percentile)
     }),
-    states: Some(|settings| Continuous(Percentile::of_settings(settings)).into_column()),
+    states: Some(|settings| Continuous::column(Percentile::of_settings(settings))),
 });
 
 register!(Definition {
@@ -36,97 +36,81 @@ fn bind(call: &mut AggregateCall, value: &TypedExpr, percentile: Percentile) -> 
     call.add(aggregate, vec![input], Type::Float)
 }
 
-struct Continuous(Percentile);
-
-/// This many values are a block of their own, and are not copied again as the group grows.
-const BLOCK: usize = 4096;
-/// With more, the place of a group's next value is seldom in the cache.
-const CACHED_GROUPS: usize = 256;
-
-/// The ordinals of a group's floats, in no order.
-#[derive(Default)]
-struct Values {
-    latest: SmallVec<[i64; 2]>,
-    blocks: Vec<Vec<i64>>,
+/// Its groups share one allocation, which the separate states of an accumulator cannot.
+struct Continuous {
+    percentile: Percentile,
+    /// The ordinals of each group's floats.
+    values: ValueLists,
 }
 
-impl Values {
-    fn slices(&self) -> impl Iterator<Item = &[i64]> + Clone {
-        let blocks = self.blocks.iter().map(Vec::as_slice);
-        blocks.chain([&self.latest[..]])
-    }
-
-    /// Makes room for `count` more of the latest values, and returns the bytes that this took.
-    #[inline(never)]
-    fn make_room(&mut self, count: usize) -> usize {
-        if self.latest.len() >= BLOCK {
-            let next = SmallVec::with_capacity(count.max(BLOCK));
-            let full = std::mem::replace(&mut self.latest, next);
-            self.blocks.push(full.into_vec());
-            return allocated_bytes(&self.latest);
-        }
-        let before = allocated_bytes(&self.latest);
-        let len = self.latest.len();
-        self.latest.grow(len + count.max(len));
-        allocated_bytes(&self.latest) - before
+impl Continuous {
+    fn column(percentile: Percentile) -> Box<dyn StateColumn> {
+        let values = ValueLists::default();
+        Box::new(Self { percentile, values })
     }
 }
 
-impl Accumulator for Continuous {
-    type State = Values;
+impl StateColumn for Continuous {
+    fn empty(&self) -> Box<dyn StateColumn> {
+        Self::column(self.percentile)
+    }
+
+    fn resize(&mut self, group_count: usize) {
+        self.values.resize(group_count);
+    }
+
+    fn memory(&self) -> usize {
+        self.values.memory()
+    }
 
     fn prepare<'a>(&self, input: &Vector<'a>, scratch: &'a Bump) -> Result<Vector<'a>> {
         input.to_array_of(Type::Float, scratch).map(Vector::Flat)
     }
 
-    fn update(&self, states: &mut States<Self>, rows: Rows, inputs: &[Vector]) -> Result<()> {
+    fn prefetch(&self, groups: &[u32]) {
+        self.values.prefetch(groups);
+    }
+
+    fn update(&mut self, rows: Rows, inputs: &[Vector]) -> Result<()> {
         let floats = inputs[0].values::<Float64Type>();
-        if states.by_group.len() > CACHED_GROUPS {
-            for (_, group) in rows.iter() {
-                let latest = &states.by_group[group].latest;
-                prefetch(latest, latest.len());
-            }
-        }
+        self.prefetch(rows.groups);
         for (row, group) in rows.iter() {
-            let values = &mut states.by_group[group];
-            if values.latest.len() == values.latest.capacity() {
-                states.heap_bytes += values.make_room(1);
-            }
-            values.latest.push(ordinal_of(floats[row]));
+            self.values.push(group, ordinal_of(floats[row]));
         }
         Ok(())
     }
 
-    fn write(&self, values: &Values, out: &mut Buffer) {
-        for slice in values.slices() {
-            out.extend(bytemuck::cast_slice(slice));
+    fn write(&self, group: u32, out: &mut Buffer) {
+        for block in self.values.blocks(group as usize) {
+            out.extend(bytemuck::cast_slice(block));
         }
     }
 
-    fn merge(&self, states: &mut States<Self>, group: usize, written: Cell) -> Result<()> {
-        let values = &mut states.by_group[group];
-        let mut theirs = Reader(written.bytes()).values();
-        let room = values.latest.capacity() - values.latest.len();
-        values.latest.extend(theirs.by_ref().take(room));
-        if theirs.len() > 0 {
-            states.heap_bytes += values.make_room(theirs.len());
-            values.latest.extend(theirs);
-        }
+    fn merge(&mut self, group: u32, written: Cell) -> Result<()> {
+        self.values.extend(group as usize, written.bytes());
         Ok(())
     }
 
-    fn finish<'a>(&self, groups: &[&'a Values], _: &'a Bump) -> Result<Vector<'a>> {
+    fn finish<'a>(
+        &self,
+        columns: &[&'a dyn StateColumn],
+        groups: &mut dyn Iterator<Item = (usize, u32)>,
+        _: &'a Bump,
+    ) -> Result<Vector<'a>> {
         let mut selector = Selector::default();
-        let result = |values: &&Values| {
-            let count: usize = values.slices().map(<[i64]>::len).sum();
+        let mut blocks = Vec::new();
+        let result = |(column, group): (usize, u32)| {
+            let own: &Self = downcast(columns[column]);
+            blocks.clear();
+            blocks.extend(own.values.blocks(group as usize));
+            let count: usize = blocks.iter().map(|block| block.len()).sum();
             (count > 0).then(|| {
-                let (rank, _) = self.0.position(count);
-                let neighbours = selector.neighbours(values.slices(), count, rank);
+                let (rank, _) = self.percentile.position(count);
+                let neighbours = selector.neighbours(blocks.iter().copied(), count, rank);
                 let value_at = |wanted: usize| float_of(neighbours[wanted - rank]);
-                self.0.interpolate(count, value_at)
+                self.percentile.interpolate(count, value_at)
             })
         };
-        let results: Float64Array = groups.iter().map(result).collect();
-        Ok(Vector::flat(results))
+        Ok(Vector::flat(groups.map(result).collect::<Float64Array>()))
     }
 }

@@ -15,6 +15,7 @@ mod exact_sum;
 mod fraction;
 mod percentile;
 mod selection;
+mod value_lists;
 mod wire;
 
 mod approx_distinct;
