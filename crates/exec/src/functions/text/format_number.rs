@@ -26,7 +26,7 @@ fn group_thousands<'a>(arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
         for (at, &byte) in text.iter().enumerate() {
             out.push(byte);
             let digits_left = point.saturating_sub(at + 1);
-            if byte != b'-' && digits_left > 0 && digits_left % 3 == 0 {
+            if byte != b'-' && digits_left > 0 && digits_left.is_multiple_of(3) {
                 out.push(b',');
             }
         }
