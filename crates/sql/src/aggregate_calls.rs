@@ -49,7 +49,6 @@ impl<'q> Binder<'q> {
     }
 
     /// Binds a call in `scope` as it is, and gives `add` each aggregate that it comes down to.
-
     pub(crate) fn bind_aggregate(
         &mut self,
         syntax: &CallSyntax<'q>,

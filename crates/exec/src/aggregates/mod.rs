@@ -1,7 +1,8 @@
 //! Aggregate functions.
 //!
 //! To add one, write a file that implements [`Accumulator`] and `register!`s a [`Definition`], and
-//! name it below. `boolean.rs` is a short example, and `extreme.rs` has a state for each type.
+//! name it below. `boolean.rs` is a short example, and `extreme.rs` has a state for each type. One
+//! that keeps all of a group's values needs only a summary of them, as in `string_agg.rs`.
 //!
 //! A call is first bound: [`Definition::bind`] checks its arguments, and adds an aggregate to the
 //! plan by name. When the plan runs, perhaps on another machine, [`Definition::states`] makes the

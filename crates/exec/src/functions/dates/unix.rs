@@ -21,31 +21,15 @@ register!(Definition::custom(
     1..=1,
     |call| since_1970(call, micros_in_unit(call.name))
 ));
-register!(
-    Definition::custom(
-        &["timestamp_micros", "timestamp_millis", "timestamp_seconds"],
-        1..=1,
-        |call| {
-            Ok(from_unix_micros(&times(
-                &call.arguments[0],
-                micros_in_unit(call.name),
-            )?))
-        }
-    )
-    .evaluated_by(on_clock)
-);
+const FROM_UNIX: &[&str] = &["timestamp_micros", "timestamp_millis", "timestamp_seconds"];
+register!(Definition::custom(FROM_UNIX, 1..=1, from_units).evaluated_by(on_clock));
 register!(Definition::custom(&["unix_date"], 1..=1, |call| {
     ticks(&call.arguments[0], Type::Date)
 }));
 register!(Definition::custom(
     &["date_from_unix_date"],
     1..=1,
-    |call| {
-        call.bind(
-            "date_add",
-            &[TypedExpr::text("1970-01-01"), call.arguments[0].clone()],
-        )
-    }
+    from_days
 ));
 register!(Definition::custom(
     &["current_timestamp", "now"],
@@ -78,6 +62,16 @@ fn micros_in_unit(name: &str) -> i64 {
         Some("millis") => SECOND / 1000,
         _ => 1,
     }
+}
+
+fn from_units(call: &ScalarCall) -> Result<TypedExpr> {
+    let micros = times(&call.arguments[0], micros_in_unit(call.name))?;
+    Ok(from_unix_micros(&micros))
+}
+
+fn from_days(call: &ScalarCall) -> Result<TypedExpr> {
+    let first_day = TypedExpr::text("1970-01-01");
+    call.bind("date_add", &[first_day, call.arguments[0].clone()])
 }
 
 /// Whole units of so many microseconds, rounded down.

@@ -1,5 +1,5 @@
-//! Spark's `hash` and `xxhash64`. Each argument's bytes are hashed with the hash so far as the seed,
-//! and a NULL is passed over.
+//! Spark's `hash` and `xxhash64`. Each argument's bytes are hashed with the hash so far as the
+//! seed, and a NULL is passed over.
 
 use arrow_array::Int64Array;
 use arrow_array::cast::AsArray;
@@ -128,7 +128,7 @@ fn fold<'a>(arguments: &dyn Arguments<'a>, hash: impl Fn(i64, &[u8]) -> i64) -> 
     Ok(Vector::flat(Int64Array::from(hashes)))
 }
 
-/// Unlike the standard Murmur3, Spark's takes each of the last bytes as a whole word, with its sign.
+/// Unlike the standard Murmur3, Spark's takes each of the last bytes as a whole, signed word.
 fn murmur3(seed: u32, bytes: &[u8]) -> u32 {
     let (words, rest) = bytes.as_chunks();
     let words = words.iter().map(|&word| u32::from_le_bytes(word));

@@ -1,5 +1,5 @@
-//! `round`, `bround`, `floor`, `ceil` and `trunc`, to a number of digits after the point that may be
-//! negative.
+//! `round`, `bround`, `floor`, `ceil` and `trunc`, to a number of digits after the point that may
+//! be negative.
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
