@@ -16,7 +16,7 @@ PARTS = {
     "money": (pa.decimal128(9, 2), [Decimal("10.50"), Decimal("9.00")]),
     "bool": (pa.bool_(), [True, False]),
     "date": (pa.date32(), [date(2024, 1, 5), date(1969, 1, 1)]),
-    "moment": (pa.timestamp("us"), [datetime(2024, 1, 5, 10, 0, 0, 500_000), datetime(2024, 1, 5)]),  # noqa: DTZ001
+    "moment": (pa.timestamp("us"), [datetime(2024, 1, 5, 10, 0, 0, 500_000), datetime(2024, 1, 5)]),
     "instant": (pa.timestamp("ms", "UTC"), [datetime(2024, 1, 5, 10, tzinfo=UTC), datetime(2020, 1, 1, tzinfo=UTC)]),
     "bytes": (pa.binary(), [b"cafe", b"\x00\xff"]),
     "list": (pa.list_(pa.int64()), [[10], [9, None]]),
