@@ -139,7 +139,8 @@ impl Scope<'_> {
         }
     }
 
-    /// A column, and then any fields of it. `a.b` is a table's column before it is a column's field.
+    /// A column, and then any fields of it. `a.b` is a table's column before it is a column's
+    /// field.
     pub fn resolve(&self, parts: &[Ident]) -> Result<NamedExpr> {
         if let Some(resolver) = self.resolver {
             let parts: Vec<String> = parts.iter().map(|part| part.value.clone()).collect();

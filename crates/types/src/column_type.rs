@@ -164,8 +164,8 @@ pub struct ColumnType {
     /// JSON had its cells without quotes. Those that are numbers, booleans, arrays or objects are
     /// written as such, and it changes nothing else.
     pub is_bare: bool,
-    /// What a list, a struct or a map holds. For untyped cells of JSON, these are the parts that the
-    /// leading rows had, and only suggest how to write them.
+    /// What a list, a struct or a map holds. For untyped cells of JSON, these are the parts that
+    /// the leading rows had, and only suggest how to write them.
     pub parts: Vec<Part>,
 }
 

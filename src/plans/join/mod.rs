@@ -191,7 +191,8 @@ impl<'c> JoinBuilder<'c> {
                 lookup: side.column(of_lookup, tables)?,
             });
         }
-        // A row that only the lookup has shows its key in the stream's column, but no field is shown.
+        // A row that only the lookup has shows its key in the stream's column, but no field is
+        // shown.
         let is_shown = |key: &&KeyColumns| {
             let is_field = key.stream.column >= self.row.sides[key.stream.side].width(tables);
             !(is_field && kind.emits_unmatched_build_rows())

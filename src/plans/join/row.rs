@@ -181,8 +181,8 @@ impl JoinedRow {
         Ok(self.shown(in_row.map_or(own_name, |(name, _)| name), place))
     }
 
-    /// A name in `--where`, as its parts between dots. Unless a column is called so, `c3` is the third
-    /// of the joined row, and `stores.c3` the third of that table.
+    /// A name in `--where`, as its parts between dots. Unless a column is called so, `c3` is the
+    /// third of the joined row, and `stores.c3` the third of that table.
     pub fn filtered_column(&self, parts: &[String], tables: &[Table]) -> Result<NamedExpr> {
         let by_name = self.output_column(&parts.join("."), tables);
         let by_number = |error| {

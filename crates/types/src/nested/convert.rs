@@ -14,7 +14,8 @@ use crate::vector::Vector;
 /// The two types have one shape, except that untyped JSON may stand for any nested part of `to`.
 #[derive(Clone, Copy)]
 pub struct Conversion<'a> {
-    /// Whether the result is a key: its numbers and dates have one spelling, and its maps one order.
+    /// Whether the result is a key: its numbers and dates have one spelling, and its maps one
+    /// order.
     pub makes_keys: bool,
     pub zone: &'a Zone,
     pub scratch: &'a Bump,

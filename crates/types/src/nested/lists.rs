@@ -160,7 +160,8 @@ impl<'a> Lists<'a> {
         OffsetBuffer::new(self.offsets.iter().map(|&at| at as i32).collect())
     }
 
-    /// A cell for each row that is not NULL, which `write` makes from the positions of its elements.
+    /// A cell for each row that is not NULL, which `write` makes from the positions of its
+    /// elements.
     #[inline(always)]
     pub fn write_rows(
         &self,
@@ -196,8 +197,8 @@ pub(super) fn read_in_place<'a>(values: &mut [Cell<'a>], scratch: &'a Bump) -> R
     Ok(())
 }
 
-/// The offsets and the validity of cells of JSON. `scan` gives the number of parts so far, or `None`
-/// if the cell is not of the `wanted` kind.
+/// The offsets and the validity of cells of JSON. `scan` gives the number of parts so far, or
+/// `None` if the cell is not of the `wanted` kind.
 #[inline(always)]
 pub(super) fn scan_rows<'a>(
     cells: &[Cell<'a>],

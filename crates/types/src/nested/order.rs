@@ -1,5 +1,5 @@
-//! Keys whose bytes are in the order of nested values: part by part, with NULL parts first and a list
-//! before any longer one that starts with it.
+//! Keys whose bytes are in the order of nested values: part by part, with NULL parts first and a
+//! list before any longer one that starts with it.
 
 use mapjoin_scan::{Buffer, Bump, Cell};
 

@@ -92,7 +92,8 @@ impl ColumnType {
         column_type
     }
 
-    /// The Arrow type that it is written with, unless that depends on what its cells turn out to be.
+    /// The Arrow type that it is written with, unless that depends on what its cells turn out to
+    /// be.
     pub fn arrow(&self) -> Option<DataType> {
         let field = |position: usize| self.parts[position].field();
         Some(match self.ty {

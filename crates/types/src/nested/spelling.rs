@@ -91,8 +91,8 @@ pub fn write_list<'a>(
     out.push(b']');
 }
 
-/// Parts that a reader has just given, spelt as cells of their type are. That changes only bytes and
-/// timestamps that came as JSON.
+/// Parts that a reader has just given, spelt as cells of their type are. That changes only bytes
+/// and timestamps that came as JSON.
 pub fn spelt_as<'a>(parts: Vector<'a>, part: &ColumnType, scratch: &'a Bump) -> Result<Vector<'a>> {
     let (Vector::Cells(cells), Some(respelt)) = (&parts, Respelt::of(part)) else {
         return Ok(parts);

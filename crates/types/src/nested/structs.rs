@@ -50,8 +50,8 @@ fn members<'a, const ANY_CASE: bool>(
     Ok(Vector::Cells(cells))
 }
 
-/// The value of the first key that is `name`, where the scan ends. Failing that, `ANY_CASE` takes the
-/// first that differs only in case. `None` if the text is no object.
+/// The value of the first key that is `name`, where the scan ends. Failing that, `ANY_CASE` takes
+/// the first that differs only in case. `None` if the text is no object.
 #[inline(always)]
 fn member<'a, const ANY_CASE: bool>(
     object: Cell<'a>,

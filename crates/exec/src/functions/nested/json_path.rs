@@ -1,5 +1,5 @@
-//! `get_json_object`, and the one key that `json_tuple` asks for. Both give NULL for text that is not
-//! JSON, and for a path that leads nowhere.
+//! `get_json_object`, and the one key that `json_tuple` asks for. Both give NULL for text that is
+//! not JSON, and for a path that leads nowhere.
 
 use inventory::submit as register;
 use mapjoin_plan::{NamedFunction, Setting, TypedExpr};
@@ -123,9 +123,9 @@ fn member<'a>(object: Cell<'a>, name: &str, scratch: &'a Bump) -> Option<Cell<'a
     found.filter(|value| is_object && value.bytes() != b"null")
 }
 
-/// Appends what a path with `[*]` finds, and returns whether there is anything. Several matches make
-/// an array. As in Spark, a single one stands alone, unless it is `inside` another `[*]`, or the
-/// `[*]` follows an index.
+/// Appends what a path with `[*]` finds, and returns whether there is anything. Several matches
+/// make an array. As in Spark, a single one stands alone, unless it is `inside` another `[*]`, or
+/// the `[*]` follows an index.
 fn write_matches<'a>(
     value: Cell<'a>,
     steps: &[Step],

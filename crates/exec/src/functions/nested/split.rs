@@ -92,7 +92,8 @@ impl Delimiter {
         pieces.push(text.slice(start, text.len()));
     }
 
-    /// The lists of pieces of the first argument. A second one limits their length if it is positive.
+    /// The lists of pieces of the first argument. A second one limits their length if it is
+    /// positive.
     fn lists<'a>(&self, arguments: &dyn Arguments<'a>) -> Result<Lists<'a>> {
         let scratch = arguments.scratch();
         let texts = arguments.cells(0)?;
