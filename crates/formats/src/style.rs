@@ -106,8 +106,17 @@ impl Dialect {
         scratch: &'a Bump,
     ) -> &'a [Cell<'a>] {
         let empty_is_null = self.nulls != Nulls::Marked;
+        // Most columns have no quotes, even in a file that has.
+        let mut has_quotes = seen.quotes;
         let cells =
             match (empty_is_null, seen.backslashes) {
+                (true, false) if seen.quotes => {
+                    has_quotes = false;
+                    scratch.alloc_slice_fill_iter(raw.map(|cell| {
+                        has_quotes |= cell.window(0) == *b"\"";
+                        cell.null_if(cell.is_empty())
+                    }))
+                }
                 (true, false) => {
                     scratch.alloc_slice_fill_iter(raw.map(|cell| cell.null_if(cell.is_empty())))
                 }
@@ -121,7 +130,7 @@ impl Dialect {
                 .filter(|cell| cell.bytes() == word.as_bytes())
                 .for_each(|cell| *cell = Cell::null());
         }
-        if seen.quotes && self.syntax.quoting != Quoting::Off {
+        if has_quotes && self.syntax.quoting != Quoting::Off {
             for cell in &mut *cells {
                 if let Some(value) = unquote(*cell, scratch) {
                     *cell = if value.is_empty() && empty_is_null {

@@ -88,7 +88,7 @@ pub enum Comparison {
 /// What the operands of a comparison are taken for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Compared {
-    /// Timestamps come as their ranks.
+    /// Timestamps come as [`ReadAs::Rank`](mapjoin_types::ReadAs::Rank) gives them.
     Values(Type),
     Bytes,
     /// As numbers or dates where both are.

@@ -27,6 +27,8 @@ pub struct Scanner {
     faults: Vec<Fault>,
     /// The length of the text.
     scanned: usize,
+    /// No row is longer.
+    longest_row: usize,
     seen: Seen,
 }
 
@@ -62,6 +64,7 @@ impl Scanner {
             row_ends,
             faults,
             scanned: 0,
+            longest_row: 0,
             seen: Seen::default(),
         }
     }
@@ -87,6 +90,7 @@ impl Scanner {
         self.delimiter_len = syntax.delimiter.len();
         self.rows = 0;
         self.scanned = text.len();
+        self.longest_row = 0;
         self.seen = Seen::default();
         self.faults.clear();
         let mut at = start;
@@ -118,6 +122,7 @@ impl Scanner {
                 self.faults.extend(read.fault(at));
             }
             let row = &text[at..next];
+            self.longest_row = self.longest_row.max(row.len());
             self.seen.lines += memchr_iter(syntax.line_end, row).count() as u64;
             self.seen.quotes |= syntax.quoting != Quoting::Off && memchr(b'"', row).is_some();
             self.seen.backslashes |= memchr(b'\\', row).is_some();
@@ -157,11 +162,13 @@ impl Scanner {
         // If each row's last separator is a line end and there are no others, every row is whole.
         let mut next = start as u32;
         let mut shortest = u32::MAX;
+        let mut longest = 0;
         let mut whole = separators / width == line_ends;
         for (row, row_start) in ends.chunks_exact(width).zip(&mut *starts) {
             let line_end = row[width - 1];
             *row_start = next;
             shortest = shortest.min(line_end - next);
+            longest = longest.max(line_end - next);
             next = line_end + 1;
             whole &= is_line_end(&line_end);
         }
@@ -190,6 +197,7 @@ impl Scanner {
             }
         }
         self.rows += taken;
+        self.longest_row = self.longest_row.max(longest as usize);
         self.seen.lines += if quoted_line_ends {
             memchr_iter(marks.line_end, &text[start..next as usize]).count()
         } else {
@@ -206,7 +214,7 @@ impl Scanner {
     }
 
     pub fn has_row_of(&self, len: usize) -> bool {
-        (0..self.rows).any(|row| self.row(row).len() == len)
+        len <= self.longest_row && (0..self.rows).any(|row| self.row(row).len() == len)
     }
 
     /// Keeps the rows for which `keep` returns where they now start.

@@ -199,6 +199,18 @@ impl Cast {
             Type::Float => {
                 let mut digits = Digits::default();
                 self.parse::<Float64Type>(cells()?, |cell| {
+                    let short = number::plain(cell).filter(|&(units, _)| {
+                        units != 0 && self.parse_options.decimal != Some(b',')
+                    });
+                    if let Some((units, scale)) = short {
+                        return Some(
+                            Number::Exact {
+                                units: units.into(),
+                                scale,
+                            }
+                            .to_float(),
+                        );
+                    }
                     let usual = cell
                         .text()
                         .filter(|_| self.parse_options.decimal != Some(b','))

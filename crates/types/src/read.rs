@@ -18,7 +18,7 @@ use crate::vector::{Vector, is_valid};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum ReadAs {
-    /// Moments as numbers that order them to the nanosecond.
+    /// Moments as numbers that order them to the nanosecond, or as dates if a batch has only those.
     Rank,
     /// Moments as text that is equal where they are.
     MomentKey,
@@ -59,6 +59,7 @@ impl Read {
         let value = &value.flatten(scratch)?;
         let moments = Cast::new(Type::Timestamp, &self.parse_options);
         Ok(match self.what {
+            ReadAs::Rank if let Some(dates) = self.plain_dates(value) => dates,
             ReadAs::Rank => {
                 let (ranks, validity) = moments.map_moments(value, zone, scratch, Moment::rank)?;
                 Vector::Flat(decimal_array(ranks, 0, validity))
@@ -126,6 +127,17 @@ impl Read {
             }
             ReadAs::Standard => Vector::Cells(self.standard(value.cells(scratch)?, scratch)?),
         })
+    }
+
+    fn plain_dates<'a>(&self, value: &Vector<'a>) -> Option<Vector<'a>> {
+        match value {
+            Vector::Cells(cells) if self.parse_options.dates.is_none() => {
+                crate::uniform::dates(cells).map(Vector::flat)
+            }
+            _ => {
+                (value.data_type() == Some(&arrow_schema::DataType::Date32)).then(|| value.clone())
+            }
+        }
     }
 
     fn keys<'a>(

@@ -253,7 +253,7 @@ pub(crate) fn validity(cells: &[Cell]) -> Option<NullBuffer> {
     let has_null = dispatch!(Level::new(), _ => {
         cells.iter().fold(false, |found, cell| found | cell.is_null())
     });
-    has_null.then(|| BooleanBuffer::collect_bool(cells.len(), |row| !cells[row].is_null()).into())
+    has_null.then(|| bits_where(cells, |cell| !cell.is_null()).into())
 }
 
 #[inline(always)]
@@ -275,17 +275,22 @@ pub fn sole_value<T: Copy + Eq>(items: &[T]) -> Option<T> {
 
 /// A bit for each item, which is set unless that is `other`.
 pub fn unequal_to<T: Copy + Eq>(items: &[T], other: T) -> BooleanBuffer {
+    bits_where(items, |&item| item != other)
+}
+
+#[inline(always)]
+fn bits_where<T>(items: &[T], is_set: impl Fn(&T) -> bool + Copy) -> BooleanBuffer {
     let (whole, rest) = items.as_chunks::<64>();
-    let mut words = vec![word_of_unequal(rest, other); whole.len() + 1];
+    let mut words = vec![word_where(rest, is_set); whole.len() + 1];
     dispatch!(Level::new(), _ => for (word, items) in words.iter_mut().zip(whole) {
-        *word = word_of_unequal(items, other);
+        *word = word_where(items, is_set);
     });
     BooleanBuffer::new(words.into(), 0, items.len())
 }
 
 #[inline(always)]
-fn word_of_unequal<T: Copy + Eq>(items: &[T], other: T) -> u64 {
-    let bit = |(position, &item): (usize, &T)| u64::from(item != other) << position;
+fn word_where<T>(items: &[T], is_set: impl Fn(&T) -> bool) -> u64 {
+    let bit = |(position, item): (usize, &T)| u64::from(is_set(item)) << position;
     items
         .iter()
         .enumerate()

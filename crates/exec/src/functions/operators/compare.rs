@@ -1,16 +1,18 @@
 //! Comparisons: of typed values, of bytes, and of untyped cells.
 
 use std::cmp::Ordering;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, Decimal128Type, Float64Type};
-use arrow_array::{ArrayRef, BooleanArray};
+use arrow_array::{Array, ArrayRef, BooleanArray, Date32Array};
 use arrow_buffer::{BooleanBuffer, NullBuffer};
 use arrow_ord::ord::make_comparator;
 use mapjoin_plan::{Compared, Comparison, UntypedSides};
 use mapjoin_scan::Cell;
+use mapjoin_types::date::Moment;
 use mapjoin_types::{
-    Comparer, Numbers, Result, ShortNumbers, Vector, canonical_floats, plain_numbers,
+    Comparer, Numbers, Result, ShortNumbers, Vector, canonical_floats, decimal_array, plain_numbers,
 };
 
 use super::operand::{operand, pairwise_bits};
@@ -27,6 +29,7 @@ impl Kernel for Compare {
             Compared::Values(_) => {
                 let left = operand(&arguments.vector(0)?)?;
                 let right = operand(&arguments.vector(1)?)?;
+                let [left, right] = in_one_form([left, right]);
                 self.values(&left, &right, arguments.rows())?
             }
             Compared::Bytes => self.bytes(arguments)?,
@@ -40,6 +43,30 @@ impl Kernel for Compare {
             arguments.validity()?,
         )))
     }
+}
+
+/// Moments come as dates or as ranks. Dates that meet ranks become those, unless the ranks are one
+/// that starts a day.
+fn in_one_form(sides: [ArrayRef; 2]) -> [ArrayRef; 2] {
+    let is_dates = |side: &ArrayRef| side.as_primitive_opt::<Date32Type>().is_some();
+    if is_dates(&sides[0]) == is_dates(&sides[1]) {
+        return sides;
+    }
+    let ranks = sides[usize::from(is_dates(&sides[0]))].as_primitive::<Decimal128Type>();
+    let day_rank = Moment::of_day(1).rank();
+    if let ([rank], 0) = (&ranks.values()[..], ranks.null_count())
+        && rank % day_rank == 0
+    {
+        let day: ArrayRef = Arc::new(Date32Array::from(vec![(rank / day_rank) as i32]));
+        return sides.map(|side| if is_dates(&side) { side } else { day.clone() });
+    }
+    sides.map(|side| match side.as_primitive_opt::<Date32Type>() {
+        Some(dates) => {
+            let ranks = dates.values().iter().map(|&day| i128::from(day) * day_rank);
+            decimal_array(ranks.collect(), 0, dates.nulls().cloned())
+        }
+        None => side,
+    })
 }
 
 /// Each row's cell, or only one if it is a constant.
