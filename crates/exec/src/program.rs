@@ -130,6 +130,22 @@ impl Program {
         node
     }
 
+    /// The probe whose matched row alone decides a node's value, if there is one.
+    pub fn deciding_probe(&self, node: NodeId) -> Option<usize> {
+        match &self.nodes[node] {
+            Node::Field(probe, _) => Some(*probe),
+            Node::Call(call) if call.function.is_row_wise() => {
+                let varying = call
+                    .arguments
+                    .iter()
+                    .filter(|&&argument| !self.is_constant(argument));
+                let probes = varying.map(|&argument| self.deciding_probe(argument));
+                probes.reduce(|first, other| first.filter(|_| first == other))?
+            }
+            _ => None,
+        }
+    }
+
     pub fn is_constant(&self, node: NodeId) -> bool {
         matches!(self.nodes[node], Node::Text(_) | Node::Constant(_))
     }

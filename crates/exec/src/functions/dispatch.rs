@@ -67,6 +67,11 @@ impl<'a> Arguments<'a> for BatchArguments<'_, 'a> {
         }
     }
 
+    fn is_typed_null(&self, position: usize) -> bool {
+        let node = &self.batch.scope.program.nodes[self.nodes[position]];
+        matches!(node, Node::Constant(value) if value.logical_null_count() == 1)
+    }
+
     fn cells(&self, position: usize) -> Result<&'a [Cell<'a>]> {
         self.batch.cells(self.nodes[position])
     }

@@ -47,6 +47,9 @@ pub(crate) trait Arguments<'a> {
     /// The text of an argument that is a literal, or that is worked out from literals alone.
     fn literal(&self, position: usize) -> Option<Cell<'a>>;
 
+    /// Whether an argument is a NULL of some type, whatever the row.
+    fn is_typed_null(&self, position: usize) -> bool;
+
     /// An argument as text, with a cell for each row, also for those that are NULL.
     fn cells(&self, position: usize) -> Result<&'a [Cell<'a>]>;
 

@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_buffer::BooleanBuffer;
 use mapjoin_scan::Bump;
 use mapjoin_types::{Dictionary, NumberBuilder, Numbers, Result, Vector, truths};
@@ -95,6 +95,9 @@ pub(super) struct Case {
 
 impl Kernel for Case {
     fn evaluate<'a>(&self, arguments: &dyn Arguments<'a>) -> Result<Vector<'a>> {
+        if let Some(picked) = picked_or_null(arguments)? {
+            return Ok(picked);
+        }
         let mut choices = Choices::new(arguments.rows(), arguments.scratch());
         let otherwise = arguments.count() - 1;
         for condition in (0..otherwise).step_by(2) {
@@ -109,6 +112,21 @@ impl Kernel for Case {
             None => choices.merge(),
         }
     }
+}
+
+/// With one condition and NULL otherwise, an array only needs other NULLs.
+fn picked_or_null<'a>(arguments: &dyn Arguments<'a>) -> Result<Option<Vector<'a>>> {
+    if arguments.count() != 3 || !arguments.is_typed_null(2) {
+        return Ok(None);
+    }
+    let picked = truths(arguments.array(0)?.as_boolean());
+    let Vector::Flat(values) = arguments.vector_where(1, &picked)? else {
+        return Ok(None);
+    };
+    let others = BooleanArray::from(!&picked);
+    Ok(Some(Vector::Flat(arrow_select::nullif::nullif(
+        &values, &others,
+    )?)))
 }
 
 fn labels(arguments: &dyn Arguments) -> Option<Arc<Dictionary>> {

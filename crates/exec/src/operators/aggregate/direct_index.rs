@@ -25,6 +25,8 @@ pub(super) struct DirectIndex {
     hasher: Hasher,
     columns: Vec<Numbering>,
     most_bits: u32,
+    /// Whether it numbers [`determinants`](super::determinants), since the keys had too many values.
+    pub is_by_determinants: bool,
     /// By slot, a group or [`UNKNOWN`].
     pub groups: Vec<u32>,
 }
@@ -58,6 +60,7 @@ impl DirectIndex {
             hasher,
             columns: Vec::new(),
             most_bits: (most_bytes / size_of::<u32>()).clamp(16, 1 << 21).ilog2(),
+            is_by_determinants: false,
             groups: Vec::new(),
         }
     }

@@ -34,7 +34,7 @@ impl<'r> GroupKeys<'r> {
     }
 
     /// Those of all key columns that a set has.
-    pub fn columns_in<'a>(&self, set: usize, columns: &[Vector<'a>]) -> Vec<Vector<'a>> {
+    pub fn columns_in<T: Clone>(&self, set: usize, columns: &[T]) -> Vec<T> {
         let marked = columns.iter().zip(&self.sets[set]);
         marked
             .filter(|(_, is_in_set)| **is_in_set)

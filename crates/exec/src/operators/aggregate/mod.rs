@@ -5,6 +5,7 @@
 //! budget is spent, groups are instead written out as partial records, partitioned by key, and each
 //! partition is merged on its own. Distinct values have partitions of their own.
 
+mod determinants;
 mod direct_index;
 mod distinct;
 mod exchange;

@@ -7,7 +7,7 @@ use mapjoin_types::{Result, Vector};
 
 use super::Partials;
 use crate::aggregates::{Rows, StateColumn};
-use crate::positions::{BATCH_ROWS, gather, positions_where};
+use crate::positions::{BATCH_ROWS, POSITIONS, gather, positions_where, set_positions};
 
 /// The place of a group's first row, until it has one.
 pub(super) const NO_ROW: u64 = u64::MAX;
@@ -57,7 +57,10 @@ impl<'a> Inputs<'a> {
             return states.update(rows, &self.vectors);
         };
         let is_valid = |at: usize| validity.is_valid(rows.positions[at] as usize);
-        let valid = positions_where(rows.positions.len(), scratch, is_valid);
+        let valid = match POSITIONS.get(..validity.len()) == Some(rows.positions) {
+            true => set_positions(validity.inner(), scratch),
+            false => positions_where(rows.positions.len(), scratch, is_valid),
+        };
         if valid.is_empty() {
             return Ok(());
         }

@@ -3,6 +3,7 @@
 use mapjoin_scan::{Bump, Cell};
 use mapjoin_types::{Result, Vector};
 
+use super::determinants::determinants;
 use super::direct_index::{DirectIndex, through_cache};
 use super::distinct::DistinctValues;
 use super::table::{GroupTable, Inputs};
@@ -34,6 +35,7 @@ pub(super) struct Worker<'p, 'r> {
 
 /// A batch, as one grouping set sees it.
 struct SetBatch<'b, 'a> {
+    rows: &'b Batch<'a>,
     set: usize,
     key_columns: Vec<Vector<'a>>,
     /// By aggregate.
@@ -196,7 +198,24 @@ impl<'p, 'r> Worker<'p, 'r> {
         let Some(index) = &mut self.direct_indexes[batch.set] else {
             return Ok(None);
         };
-        let Some(slots) = index.slots(&batch.key_columns, batch.len, scratch)? else {
+        let mut slots = None;
+        if !index.is_by_determinants {
+            slots = index.slots(&batch.key_columns, batch.len, scratch)?;
+            if slots.is_none() {
+                index.clear();
+                index.is_by_determinants = true;
+            }
+        }
+        if index.is_by_determinants {
+            let keys = self
+                .partials
+                .keys
+                .columns_in(batch.set, &batch.rows.scope.program.keys);
+            if let Some(columns) = determinants(batch.rows, &keys)? {
+                slots = index.slots(&columns, batch.len, scratch)?;
+            }
+        }
+        let Some(slots) = slots else {
             self.direct_indexes[batch.set] = None;
             return Ok(None);
         };
@@ -289,6 +308,7 @@ impl SinkWorker for Worker<'_, '_> {
         self.rows_in_chunk += batch.len() as u64;
         for set in 0..keys.set_count() {
             let batch = SetBatch {
+                rows: batch,
                 set,
                 key_columns: keys.columns_in(set, &columns),
                 inputs: &inputs,
