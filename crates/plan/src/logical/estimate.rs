@@ -1,7 +1,7 @@
 //! Estimates how many rows each operator gives, from the tables' statistics.
 //!
-//! A join is taken to follow a foreign key: the side with fewer distinct keys has all the keys that
-//! the other uses. Conditions are taken to be independent.
+//! A join is taken to follow a foreign key: a side whose keys are unique, or else the one with fewer
+//! distinct keys, has all that the other uses. Conditions are taken to be independent.
 
 use std::collections::HashMap;
 
@@ -71,6 +71,10 @@ impl Estimate {
 }
 
 impl Domain {
+    fn is_unique(&self) -> bool {
+        self.distinct
+            .is_some_and(|distinct| distinct > 0.9 * self.table_rows)
+    }
     fn size(&self) -> f64 {
         self.distinct
             .unwrap_or(self.table_rows)
@@ -286,16 +290,27 @@ impl Estimator {
         // However many parts a key has, it takes no more values than a side's largest table has rows.
         let mut table_rows = [1.0f64; 2];
         for key in keys {
-            let mut values = f64::MAX;
-            for (side, value) in [&key.stream, &key.lookup].into_iter().enumerate() {
-                let domain = self.domain(value).unwrap_or(Domain {
-                    distinct: None,
-                    table_rows: rows[side],
+            let domains =
+                [(&key.stream, rows[0]), (&key.lookup, rows[1])].map(|(value, table_rows)| {
+                    self.domain(value).unwrap_or(Domain {
+                        distinct: None,
+                        table_rows,
+                    })
                 });
-                values = values.min(domain.size());
-                table_rows[side] = table_rows[side].max(domain.table_rows);
+            for (rows, domain) in table_rows.iter_mut().zip(domains) {
+                *rows = rows.max(domain.table_rows);
             }
-            combinations *= values;
+            // The leading rows of a large table often show only a few of its foreign keys.
+            let [larger, smaller] = if domains[0].table_rows > domains[1].table_rows {
+                domains
+            } else {
+                [domains[1], domains[0]]
+            };
+            combinations *= if smaller.is_unique() {
+                smaller.size()
+            } else {
+                smaller.size().min(larger.size())
+            };
         }
         combinations.min(table_rows[0]).min(table_rows[1])
     }

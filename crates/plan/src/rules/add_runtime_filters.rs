@@ -57,7 +57,7 @@ fn filters_for(join: &Join, selective_joins: &HashSet<usize>) -> Vec<Expr> {
 }
 
 /// The joins in which every row of this node has found a match.
-fn joins_passed(node: &Node) -> Vec<&Join> {
+pub(super) fn joins_passed(node: &Node) -> Vec<&Join> {
     match node {
         Node::Alias { input, .. } | Node::Filter { input, .. } | Node::Project { input, .. } => {
             joins_passed(input)

@@ -4,18 +4,22 @@
 //! `crates/sql/tests/rules`.
 
 mod add_runtime_filters;
+mod cast_before_case;
 mod choose_build_side;
 mod decorrelate_subqueries;
 mod extract_join_keys;
 mod factor_or;
+mod filter_shared_queries;
 mod infer_predicates;
 mod inline_shared_queries;
+mod inner_join_to_semi_join;
 mod keep_top_rows;
 mod mark_join_to_semi_join;
 mod order_joins;
 mod prune_columns;
 mod push_down_predicates;
 mod push_down_subquery_joins;
+mod reduce_large_lookups;
 mod split_or_by_table;
 
 use mapjoin_types::Result;
@@ -53,6 +57,7 @@ pub const RULES: &[Rule] = rules![
     mark_join_to_semi_join,
     push_down_subquery_joins,
     push_down_predicates,
+    filter_shared_queries,
     split_or_by_table,
     infer_predicates,
     prune_columns,
@@ -61,7 +66,10 @@ pub const RULES: &[Rule] = rules![
     order_joins,
     choose_build_side,
     extract_join_keys,
+    inner_join_to_semi_join,
+    reduce_large_lookups,
     add_runtime_filters,
+    cast_before_case,
 ];
 
 impl LogicalPlan {

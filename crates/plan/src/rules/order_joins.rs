@@ -89,6 +89,8 @@ enum Drawback {
     None,
     /// An index would have to be read, where the stream could have searched it.
     ReadsIndex,
+    /// It has no key, and nothing tells how many ranges hold a point.
+    RangeAlone,
     /// Every pair of rows would have to be tried.
     NestedLoop,
 }
@@ -226,6 +228,8 @@ impl JoinGraph<'_> {
             !stream.is_stream && (stream.estimate.is_index || lookup.estimate.is_index);
         let drawback = if reads_index {
             Drawback::ReadsIndex
+        } else if !has_key {
+            Drawback::RangeAlone
         } else {
             Drawback::None
         };

@@ -13,7 +13,7 @@ use mapjoin_sql::Context;
 type Column = (&'static str, usize);
 
 /// Each table's name, rows and columns.
-const TABLES: [(&str, usize, &[Column]); 4] = [
+const TABLES: [(&str, usize, &[Column]); 5] = [
     (
         "sales",
         20_000,
@@ -26,9 +26,11 @@ const TABLES: [(&str, usize, &[Column]); 4] = [
     ),
     ("stores", 100, &[("id", 100), ("region", 5)]),
     ("regions", 5, &[("id", 5), ("name", 5)]),
+    ("buyers", 120_000, &[("id", 120_000), ("age", 80)]),
 ];
 
-fn write_tables(folder: &Path) -> Vec<(String, TableSpec)> {
+/// Writes the tables that the query names.
+fn write_tables(folder: &Path, query: &str) -> Vec<(String, TableSpec)> {
     let write_table = |(name, rows, columns): (&str, usize, &[(&str, usize)])| {
         let names: Vec<&str> = columns.iter().map(|(name, _)| *name).collect();
         let mut text = names.join(",") + "\n";
@@ -43,7 +45,8 @@ fn write_tables(folder: &Path) -> Vec<(String, TableSpec)> {
         std::fs::write(&path, text).unwrap();
         (name.to_owned(), path.to_str().unwrap().parse().unwrap())
     };
-    TABLES.into_iter().map(write_table).collect()
+    let named = TABLES.into_iter().filter(|(name, ..)| query.contains(name));
+    named.map(write_table).collect()
 }
 
 /// The plan as the rule first gets it, and as it leaves it.
@@ -66,7 +69,7 @@ fn before_and_after(rule: &str, query: &str) -> String {
     };
     mapjoin_sql::bind(
         query,
-        &write_tables(folder.path()),
+        &write_tables(folder.path(), query),
         &Context::default(),
         show,
     )
@@ -106,6 +109,12 @@ snapshots! {
         plain_scan_used_twice: "WITH t AS (SELECT id FROM stores) SELECT a.id FROM t a, t b",
         groups_used_twice: "WITH t AS (SELECT store, sum(n) AS n FROM sales GROUP BY 1) SELECT a.n FROM t a, t b",
     }
+    filter_shared_queries {
+        either_reader: "WITH t AS (SELECT store, sum(n) AS n FROM sales GROUP BY 1) \
+            SELECT a.n - b.n FROM t a, t b WHERE a.store = 'a' AND b.store = 'b'",
+        one_reader_needs_all: "WITH t AS (SELECT store, sum(n) AS n FROM sales GROUP BY 1) \
+            SELECT a.n - b.n FROM t a, t b WHERE a.store = 'a'",
+    }
     push_down_predicates {
         groups_and_union: "SELECT * FROM (SELECT id, count(*) AS n FROM \
             (SELECT id FROM stores UNION ALL SELECT id FROM items) GROUP BY id) WHERE id = 'a' AND n > 1",
@@ -144,6 +153,14 @@ snapshots! {
     }
     extract_join_keys {
         key_range_and_rest: "SELECT n FROM sales JOIN items ON store = size AND n >= low AND n < high AND item <> id",
+    }
+    inner_join_to_semi_join {
+        distinct_stream_columns: "SELECT DISTINCT item FROM sales JOIN items ON n = size",
+        counted_matches_stay: "SELECT item, count(*) FROM sales JOIN items ON n = size GROUP BY 1",
+    }
+    reduce_large_lookups {
+        by_an_earlier_lookup: "SELECT /*+ MAPJOIN(items, buyers) */ n, age FROM sales \
+            JOIN items ON n = size LEFT JOIN buyers ON items.id = buyers.id WHERE low = '0007'",
     }
     add_runtime_filters {
         into_groups: "SELECT n FROM sales s JOIN items ON item = id \
