@@ -1,5 +1,5 @@
-//! Up to a thousand joined rows, as positions: a row of the stream's block and an entry of each
-//! lookup.
+//! A few thousand joined rows at most, as positions: a row of the stream's block and an entry of
+//! each lookup.
 
 use std::cell::RefCell;
 use std::rc::Rc;

@@ -75,7 +75,10 @@ impl<'p> PipelineExecutor<'p> {
             purpose,
             operators,
             sink,
-            most_rows: slicing::most_rows(pipeline.lookups.iter().map(|lookup| &**lookup)),
+            most_rows: slicing::most_rows(
+                pipeline.lookups.iter().map(|lookup| &**lookup),
+                pipeline.context.budget.work,
+            ),
             rows_read: 0.into(),
         })
     }

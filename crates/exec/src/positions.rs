@@ -7,7 +7,7 @@ use mapjoin_hash::{Found, JoinTable};
 use mapjoin_scan::{Bump, Cell, prefetch};
 use mapjoin_types::{Result, Vector, sole_value, unequal_to};
 
-pub(crate) const BATCH_ROWS: usize = 1024;
+pub(crate) const BATCH_ROWS: usize = 4096;
 
 /// `0, 1, 2, …`
 pub(crate) static POSITIONS: [u32; BATCH_ROWS] = {

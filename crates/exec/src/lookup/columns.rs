@@ -12,7 +12,7 @@ use crate::keys::{KeyShape, Keys, StoredKeys};
 use crate::matchers::{self, BuildKeys, Matcher};
 
 /// The batches of keys in a segment, which is what one task reads.
-const SEGMENT_BATCHES: usize = 16;
+const SEGMENT_BATCHES: usize = 8;
 
 pub(crate) struct ColumnLookup {
     keys: Vec<StoredKeys>,

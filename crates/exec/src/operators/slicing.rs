@@ -13,11 +13,17 @@ use crate::positions::{BATCH_ROWS, POSITIONS};
 use crate::program::NodeId;
 
 const SLICE_BYTES: usize = 512 << 10;
+/// The room that a row is left for the results of functions, whose length is not known beforehand.
+const RESULT_BYTES_PER_ROW: usize = 4 << 10;
 
 /// How many rows a batch may have once it has been joined with these lookups.
-pub(crate) fn most_rows<'a, 'r: 'a>(lookups: impl Iterator<Item = &'a Lookup<'r>>) -> usize {
+pub(crate) fn most_rows<'a, 'r: 'a>(
+    lookups: impl Iterator<Item = &'a Lookup<'r>>,
+    worker_bytes: usize,
+) -> usize {
     let row_bytes: usize = lookups.map(Lookup::row_bytes).sum();
-    (2 * SLICE_BYTES / row_bytes.max(1)).clamp(1, BATCH_ROWS)
+    let affordable = (worker_bytes / RESULT_BYTES_PER_ROW).clamp(BATCH_ROWS / 4, BATCH_ROWS);
+    (2 * SLICE_BYTES / row_bytes.max(1)).clamp(1, affordable)
 }
 
 /// Calls `push` with each `slice_rows` rows of the batch.
