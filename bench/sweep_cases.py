@@ -77,8 +77,14 @@ def cases(rows: int) -> dict[str, Workload]:
     plain = join(base, small)
     # No two rows have one time, so the ranks have no ties.
     events = tsv("events", rows, f"{drawn} AS k, 1700000000 + i * 7919 % 1000000007 AS ts, {CELLS}")
-    tagged = tsv("tagged", rows, f"{drawn} AS k, array_to_string(list_transform(range(1 + pick(i, 2, 4)), lambda t: {WORDS}[1 + pick(i + t, 5, 11)]), ',') AS tags")
-    visits = Table("visits.jsonl", rows, f"{{'id': {drawn}, 'city': 'City ' || pick(i, 5, 300)}} AS visitor, {CELLS}", "\t", True)
+    tagged = tsv(
+        "tagged",
+        rows,
+        f"{drawn} AS k, array_to_string(list_transform(range(1 + pick(i, 2, 4)), lambda t: {WORDS}[1 + pick(i + t, 5, 11)]), ',') AS tags",
+    )
+    visits = Table(
+        "visits.jsonl", rows, f"{{'id': {drawn}, 'city': 'City ' || pick(i, 5, 300)}} AS visitor, {CELLS}", "\t", True
+    )
 
     def top(count: int, order: str) -> Workload:
         ranked = f"row_number() OVER (PARTITION BY k ORDER BY {order} DESC)"
@@ -202,7 +208,9 @@ def cases(rows: int) -> dict[str, Workload]:
             "events.select('k', 'ts', total=pl.col('n').cum_sum().over('k', order_by='ts'))",
         ),
         "median per group": replace(
-            query(base, "SELECT k, median(n) AS m FROM dense GROUP BY k", "dense.group_by('k').agg(pl.col('n').median())"),
+            query(
+                base, "SELECT k, median(n) AS m FROM dense GROUP BY k", "dense.group_by('k').agg(pl.col('n').median())"
+            ),
             # It prints whole floats without a point.
             clickhouse="SELECT k, toDecimalString(quantileExactInclusive(0.5)(n), 1) AS m FROM dense GROUP BY k",
         ),
@@ -217,7 +225,18 @@ def cases(rows: int) -> dict[str, Workload]:
         ),
         "a nested JSON key": Workload(
             [visits, small],
-            ["join", visits.spec, "--inner", small.spec, "--on", "visitor.id=k", "--select", "item,n,name", "--to", "tsv"],
+            [
+                "join",
+                visits.spec,
+                "--inner",
+                small.spec,
+                "--on",
+                "visitor.id=k",
+                "--select",
+                "item,n,name",
+                "--to",
+                "tsv",
+            ],
             "SELECT item, n, name FROM visits JOIN dense_b ON visitor.id = k",
             "visits.join(dense_b, left_on=pl.col('visitor').struct['id'], right_on='k').select('item', 'n', 'name')",
             "\t",

@@ -52,6 +52,11 @@ JOBS = [
             "SELECT n, brand FROM o WHERE n < 0",
             "SELECT count(*) c, max(t) m FROM (SELECT customer, sum(price) t FROM o GROUP BY 1) x",
             "SELECT n, brand FROM o WHERE note NOT IN (SELECT name FROM b)",
+            "SELECT n, sum(price) OVER (PARTITION BY brand ORDER BY day, n) s FROM o",
+            "SELECT n, brand FROM o QUALIFY rank() OVER (PARTITION BY brand ORDER BY price DESC) <= 2",
+            "SELECT brand, median(price) m, var_pop(price) v, min_by(n, price) f, collect_set(customer) c FROM o GROUP BY 1",
+            "SELECT n, part FROM o LATERAL VIEW explode(split(day, '-')) d AS part",
+            "SELECT brand FROM o EXCEPT SELECT brand FROM b",
         ]
     ),
 ]

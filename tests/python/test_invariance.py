@@ -185,6 +185,14 @@ class Jobs:
             ),
         ]
 
+    def windows(self):
+        order = self.some(2, "amount DESC", "at", "due DESC", "ratio", "shipped")
+        window = f"PARTITION BY {self.keys()} ORDER BY {order}, id"
+        return [
+            ["sql", f"SELECT id, sum(price) OVER ({window} ROWS 9 PRECEDING) AS total FROM '{{o}}' o"],
+            ["sql", f"SELECT id FROM '{{o}}' o QUALIFY row_number() OVER ({window}) <= 2"],
+        ]
+
     def join(self):
         kind = self.some(1, "--inner", "--left", "--full")
         how = self.some(
@@ -232,7 +240,7 @@ def test_the_answer_stays(command, seed):
     store(command, rng, "r", make_rates(rng))
     forms = sorted(path.name for path in Path("o").iterdir())
     jobs = Jobs(rng)
-    for job in [*(jobs.query() for _ in range(12)), jobs.join(), jobs.join(), jobs.cohort()]:
+    for job in [*(jobs.query() for _ in range(12)), jobs.join(), jobs.join(), jobs.cohort(), *jobs.windows()]:
 
         def arguments(orders="plain.csv", rates="plain.csv", job=job):
             return [*(part.format(o=f"o/{orders}", r=f"r/{rates}") for part in job), "--time-zone", ZONES[seed % 3]]

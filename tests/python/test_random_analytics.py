@@ -18,8 +18,8 @@ COLUMNS = {
 }
 STATISTICS = ["var_samp({n})", "var_pop({f})", "stddev({m})", "stddev_pop({n})", "covar_pop({n}, {f})"]
 STATISTICS += ["covar_samp({m}, {n})", "median({n})", "quantile_cont({f}, 0.3)", "quantile_disc({n}, 0.6)"]
-STATISTICS += ["bool_and({n} > 0)", "bool_or({n} > 9)", "min_by({s}, {id}) FILTER ({s} IS NOT NULL)", "max_by({id}, -{id})"]
-STATISTICS = [call.replace("FILTER (", "FILTER (WHERE ") for call in STATISTICS]
+STATISTICS += ["bool_and({n} > 0)", "bool_or({n} > 9)", "max_by({id}, -{id})"]
+STATISTICS += ["min_by({s}, {id}) FILTER (WHERE {s} IS NOT NULL)"]
 PLAIN = ["count(*)", "count({n})", "sum({n})", "sum({m})", "sum({f})", "avg({m})", "min({n})", "max({s})", "min({d})"]
 PLAIN += ["sum({n}) FILTER (WHERE {k} > 2)"]
 
@@ -187,7 +187,10 @@ def check_queries(command, seed, kind, sizes, count, options=()):
         numbers, texts = comparable(command.rows("sql", query, "--header", *tables, *options))
         expected_numbers, expected_texts = comparable(database.execute(query).fetchall())
         assert texts == expected_texts, query
-        assert all(abs(ours - theirs) <= 1e-7 * (1 + abs(theirs)) for ours, theirs in zip(numbers, expected_numbers, strict=True)), query
+        assert all(
+            abs(ours - theirs) <= 1e-7 * (1 + abs(theirs))
+            for ours, theirs in zip(numbers, expected_numbers, strict=True)
+        ), query
 
 
 @pytest.mark.parametrize("seed", range(12))

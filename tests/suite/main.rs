@@ -22,6 +22,7 @@ mod nested;
 mod nested_loop;
 mod outputs;
 mod round_trip;
+mod shared_scans;
 mod spill;
 mod splits;
 mod sql;
