@@ -188,6 +188,13 @@ impl<'a> Cell<'a> {
         }
     }
 
+    /// A bit for each of the first [`PAD`] bytes, set if it is this one.
+    #[inline(always)]
+    pub fn places_in_head(self, byte: u8) -> u32 {
+        let own = (1u64 << self.len.min(PAD)) - 1;
+        lanes::equal(self.window(0), [byte; PAD]) & own as u32
+    }
+
     /// Where `needle` first occurs. Most cells are too short to repay setting up a search.
     #[inline(always)]
     pub fn find(self, needle: Cell) -> Option<usize> {

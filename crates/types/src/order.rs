@@ -147,17 +147,18 @@ impl Order {
             if is_valid(validity, row) {
                 write(row, &mut keys.bytes).map_err(|error| error.in_row(row))?;
             }
-            if keys.bytes.len() > start {
-                if self.descending {
-                    invert(&mut keys.bytes[start..]);
-                }
-            } else if let Some(first) = self.nulls_first {
-                keys.bytes.push(if first { 0 } else { 0xff });
-            } else {
-                keys.null();
-                continue;
+            if keys.bytes.len() == start {
+                let Some(is_first) = self.nulls_first else {
+                    keys.null();
+                    continue;
+                };
+                let is_least = is_first != self.descending;
+                keys.bytes.push(if is_least { 0 } else { 0xff });
             }
             keys.end();
+        }
+        if self.descending {
+            invert(&mut keys.bytes);
         }
         Ok(keys.finish(scratch))
     }

@@ -124,6 +124,10 @@ pub(crate) trait StateColumn: Any + Send + Sync {
     fn prepare<'a>(&self, input: &Vector<'a>, scratch: &'a Bump) -> Result<Vector<'a>>;
     /// Starts loading these states, unless all fit in the cache.
     fn prefetch(&self, groups: &[u32]);
+    /// Likewise, with all that [`Self::write`] reads of them.
+    fn prefetch_whole(&self, groups: &[u32]) {
+        self.prefetch(groups);
+    }
     fn update(&mut self, rows: Rows, inputs: &[Vector]) -> Result<()>;
     fn write(&self, group: u32, out: &mut Buffer);
     fn merge(&mut self, group: u32, written: Cell) -> Result<()>;

@@ -71,6 +71,10 @@ impl StateColumn for Continuous {
         self.values.prefetch(groups);
     }
 
+    fn prefetch_whole(&self, groups: &[u32]) {
+        ValueLists::prefetch_blocks(groups.iter().map(|&group| (&self.values, group as usize)));
+    }
+
     fn update(&mut self, rows: Rows, inputs: &[Vector]) -> Result<()> {
         let floats = inputs[0].values::<Float64Type>();
         self.prefetch(rows.groups);
@@ -97,12 +101,21 @@ impl StateColumn for Continuous {
         groups: &mut dyn Iterator<Item = (usize, u32)>,
         _: &'a Bump,
     ) -> Result<Vector<'a>> {
+        const PREFETCHED_GROUPS: usize = 128;
+        let find = |(column, group): (usize, u32)| {
+            let own: &Self = downcast(columns[column]);
+            (&own.values, group as usize)
+        };
+        let lists: Vec<_> = groups.map(find).collect();
+        let prefetched = lists
+            .chunks(PREFETCHED_GROUPS)
+            .inspect(|some| ValueLists::prefetch_blocks(some.iter().copied()))
+            .flatten();
         let mut selector = Selector::default();
         let mut blocks = Vec::new();
-        let result = |(column, group): (usize, u32)| {
-            let own: &Self = downcast(columns[column]);
+        let result = |&(values, list): &(&'a ValueLists, usize)| {
             blocks.clear();
-            blocks.extend(own.values.blocks(group as usize));
+            blocks.extend(values.blocks(list));
             let count: usize = blocks.iter().map(|block| block.len()).sum();
             (count > 0).then(|| {
                 let (rank, _) = self.percentile.position(count);
@@ -111,6 +124,8 @@ impl StateColumn for Continuous {
                 self.percentile.interpolate(count, value_at)
             })
         };
-        Ok(Vector::flat(groups.map(result).collect::<Float64Array>()))
+        Ok(Vector::flat(
+            prefetched.map(result).collect::<Float64Array>(),
+        ))
     }
 }

@@ -5,16 +5,23 @@
 
 use inventory::submit as register;
 use mapjoin_plan::{Ranking, Setting};
-use mapjoin_scan::{Buffer, Bump, Cell, prefetch};
+use mapjoin_scan::{Buffer, Bump, Cell, Fields, prefetch};
 use mapjoin_types::{Result, TextBuilder, Vector};
+use smallvec::SmallVec;
 
-use super::{Accumulator, Definition, Rows, StateColumn, States};
+use super::accumulator::downcast;
+use super::{Definition, Rows, StateColumn};
 
 register!(Definition {
     names: &["top rows"],
     bind: None,
     states: Some(states)
 });
+
+/// Up to this many rows of a group are kept in order all along.
+const MOST_SORTED_ROWS: usize = 8;
+/// How many groups' rows are loaded ahead of their use.
+const PREFETCHED_GROUPS: usize = 64;
 
 fn states(settings: &[Setting]) -> Box<dyn StateColumn> {
     let [Setting::Text(name), Setting::Number(last_rank)] = settings else {
@@ -23,176 +30,278 @@ fn states(settings: &[Setting]) -> Box<dyn StateColumn> {
     let ranking = Ranking::ALL
         .into_iter()
         .find(|ranking| ranking.name() == name);
-    TopRows {
-        ranking: ranking.expect("the name of a ranking"),
-        last_rank: *last_rank as usize,
-    }
-    .into_column()
+    TopRows::column(ranking.expect("the name of a ranking"), *last_rank as usize)
 }
 
+/// Its groups share one allocation, since growing and freeing one for each would take most of the
+/// time.
 struct TopRows {
     ranking: Ranking,
     last_rank: usize,
+    groups: Vec<Group>,
+    /// A group that outgrows its room moves to the end.
+    arena: Buffer,
 }
 
-/// Rows that may be among the first. They are pruned whenever they have doubled.
-struct Candidates {
+/// Where a group's candidates are in the arena.
+#[derive(Clone, Copy)]
+struct Group {
     /// The first bytes of a key that enough rows do not exceed.
     cutoff: u128,
+    start: usize,
+    len: usize,
+    capacity: usize,
     count: u32,
     count_when_pruned: u32,
-    /// Each is a [`Header`], a key, and a record of the columns.
-    rows: Vec<u8>,
 }
 
-impl Default for Candidates {
-    fn default() -> Self {
-        Self {
-            cutoff: u128::MAX,
-            count: 0,
-            count_when_pruned: 0,
-            rows: Vec::new(),
-        }
-    }
+impl Group {
+    const EMPTY: Self = Self {
+        cutoff: u128::MAX,
+        start: 0,
+        len: 0,
+        capacity: 0,
+        count: 0,
+        count_when_pruned: 0,
+    };
 }
 
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C)]
-struct Header {
-    /// In the stream, which decides between equal keys.
-    place: u64,
-    key_len: u32,
-    record_len: u32,
-}
+/// A row that may be among the first: its place in the stream, the length of its record, and that
+/// record. The first field is its key.
+#[derive(Clone, Copy)]
+struct Candidate<'a>(Cell<'a>);
 
-/// In the order of the ranking.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-struct Candidate<'a> {
-    /// The key's first bytes, which settle most comparisons.
-    head: u128,
-    key: &'a [u8],
-    place: u64,
-    record: &'a [u8],
-}
+const PLACE_BYTES: usize = size_of::<u64>();
+const HEADER_BYTES: usize = PLACE_BYTES + size_of::<u32>();
 
-impl Candidate<'_> {
-    #[inline(always)]
-    fn write(&self, out: &mut Vec<u8>) {
-        let header = Header {
-            place: self.place,
-            key_len: self.key.len() as u32,
-            record_len: self.record.len() as u32,
-        };
-        out.reserve(size_of::<Header>() + self.key.len() + self.record.len());
-        out.extend_from_slice(bytemuck::bytes_of(&header));
-        out.extend_from_slice(self.key);
-        out.extend_from_slice(self.record);
-    }
-}
-
+/// A key's first bytes, which settle most comparisons.
 #[inline(always)]
-fn read_candidates(mut bytes: &[u8]) -> impl Iterator<Item = Candidate<'_>> {
-    std::iter::from_fn(move || {
-        let header: Header = bytemuck::pod_read_unaligned(bytes.split_off(..size_of::<Header>())?);
-        let key = bytes.split_off(..header.key_len as usize)?;
-        let record = bytes.split_off(..header.record_len as usize)?;
-        let mut head = [0; 16];
-        let head_len = key.len().min(head.len());
-        head[..head_len].copy_from_slice(&key[..head_len]);
-        Some(Candidate {
-            head: u128::from_be_bytes(head),
-            key,
-            place: header.place,
-            record,
+fn head_of(key: Cell) -> u128 {
+    key.head().swap_bytes()
+}
+
+impl<'a> Candidate<'a> {
+    #[inline(always)]
+    fn write(columns: &[&[Cell]], row: usize, place: u64, out: &mut Buffer) {
+        out.append(HEADER_BYTES)[..PLACE_BYTES].copy_from_slice(&place.to_le_bytes());
+        let start = out.len();
+        for column in columns {
+            out.push_field(column[row]);
+        }
+        let len = (out.len() - start) as u32;
+        out[start - size_of::<u32>()..start].copy_from_slice(&len.to_le_bytes());
+    }
+
+    #[inline(always)]
+    fn read_all(mut rest: Cell<'a>) -> impl Iterator<Item = Self> {
+        std::iter::from_fn(move || {
+            let header = rest.get(PLACE_BYTES, HEADER_BYTES)?;
+            let len = HEADER_BYTES + u32::from_le_bytes(header.window(0)) as usize;
+            let candidate = rest.get(0, len)?;
+            rest = rest.slice(len, rest.len());
+            Some(Self(candidate))
         })
-    })
+    }
+
+    #[inline(always)]
+    fn key(self) -> Cell<'a> {
+        Fields::new(self.0, HEADER_BYTES).field()
+    }
+
+    /// In the order of the ranking.
+    #[inline(always)]
+    fn order(self) -> (u128, &'a [u8], u64) {
+        let place = u64::from_le_bytes(self.0.window(0));
+        let key = self.key();
+        (head_of(key), key.bytes(), place)
+    }
+
+    fn columns(self) -> Cell<'a> {
+        let start = Fields::new(self.0, HEADER_BYTES).after(1).position();
+        self.0.slice(start, self.0.len())
+    }
 }
 
 impl TopRows {
+    fn column(ranking: Ranking, last_rank: usize) -> Box<dyn StateColumn> {
+        Box::new(Self {
+            ranking,
+            last_rank,
+            groups: Vec::new(),
+            arena: Buffer::default(),
+        })
+    }
+
+    /// Ties, or a high last rank, could make too many rows for that. They are then sorted and pruned
+    /// whenever they have doubled.
+    fn keeps_rows_sorted(&self) -> bool {
+        self.ranking == Ranking::RowNumber && self.last_rank <= MOST_SORTED_ROWS
+    }
+
+    #[inline(always)]
+    fn held(&self, group: &Group) -> Cell<'_> {
+        self.arena
+            .cell()
+            .slice(group.start, group.start + group.len)
+    }
+
+    #[inline(always)]
+    fn prefetch_rows(&self, group: &Group) {
+        const CACHE_LINE: usize = 64;
+        let end = group.start + group.len;
+        for line in 0..4 {
+            prefetch(
+                &self.arena,
+                end.saturating_sub(line * CACHE_LINE).max(group.start),
+            );
+        }
+    }
+
     /// Calls `keep` with each of the first rows and its rank, in order. Returns the new cutoff.
-    fn select<'a>(&self, rows: &'a [u8], mut keep: impl FnMut(Candidate<'a>, usize)) -> u128 {
-        let mut sorted: smallvec::SmallVec<[Candidate; 8]> = read_candidates(rows).collect();
-        sorted.sort_unstable();
+    fn select<'a>(&'a self, group: &Group, mut keep: impl FnMut(Candidate<'a>, usize)) -> u128 {
+        let mut sorted: SmallVec<[Candidate; MOST_SORTED_ROWS]> = SmallVec::new();
+        Candidate::read_all(self.held(group)).for_each(|candidate| sorted.push(candidate));
+        if !self.keeps_rows_sorted() {
+            sorted.sort_unstable_by_key(|candidate| candidate.order());
+        }
         let mut rank = 0;
         for (position, &candidate) in sorted.iter().enumerate() {
-            let is_tied = position > 0 && candidate.key == sorted[position - 1].key;
+            let is_tied = || position > 0 && candidate.key() == sorted[position - 1].key();
             rank = match self.ranking {
-                Ranking::Rank | Ranking::DenseRank if is_tied => rank,
+                Ranking::Rank | Ranking::DenseRank if is_tied() => rank,
                 Ranking::DenseRank => rank + 1,
                 _ => position + 1,
             };
             if rank > self.last_rank {
-                return sorted[position - 1].head;
+                return head_of(sorted[position - 1].key());
             }
             keep(candidate, rank);
         }
         u128::MAX
     }
 
-    /// `spare` is any buffer.
     #[inline(always)]
-    fn offer(
-        &self,
-        states: &mut States<Self>,
-        group: usize,
-        candidate: Candidate,
-        spare: &mut Vec<u8>,
-    ) {
-        let held = &mut states.by_group[group];
-        if candidate.head > held.cutoff {
+    fn offer(&mut self, number: usize, candidate: Candidate) {
+        let head = head_of(candidate.key());
+        let mut group = self.groups[number];
+        if head > group.cutoff {
             return;
         }
-        states.heap_bytes -= held.rows.capacity();
-        if self.last_rank == 1 {
-            self.challenge(held, candidate);
+        if self.last_rank == 1 && head < group.cutoff {
+            group.cutoff = head;
+            group.len = 0;
+            group.count = 0;
+            group.count_when_pruned = 0;
+            self.insert(&mut group, 0, candidate, 1);
+        } else if self.keeps_rows_sorted() {
+            self.insert_in_order(&mut group, candidate);
         } else {
-            candidate.write(&mut held.rows);
-            held.count += 1;
-            if held.count as usize >= 2 * self.last_rank.max(held.count_when_pruned as usize) {
-                self.prune(held, spare);
+            let most_rows = 2 * self.last_rank.max(group.count_when_pruned as usize);
+            let end = group.len;
+            self.insert(&mut group, end, candidate, most_rows);
+            if group.count as usize >= most_rows {
+                self.prune(&mut group);
             }
         }
-        states.heap_bytes += held.rows.capacity();
+        self.groups[number] = group;
     }
 
-    /// Where only the first rank is wanted, all rows that are held have one key.
     #[inline(always)]
-    fn challenge(&self, held: &mut Candidates, candidate: Candidate) {
-        let best = || read_candidates(&held.rows).next();
-        if let Some(best) = (candidate.head == held.cutoff).then(best).flatten() {
-            if self.ranking != Ranking::RowNumber && candidate.key == best.key {
-                return candidate.write(&mut held.rows);
-            }
-            if candidate > best {
+    fn insert_in_order(&mut self, group: &mut Group, candidate: Candidate) {
+        let order = candidate.order();
+        // Of the rows that stay in any case: their bytes, and those of the ones that are better.
+        let mut staying_bytes = 0;
+        let mut better_bytes = 0;
+        let mut last_head = order.0;
+        let mut held = Candidate::read_all(self.held(group));
+        for row in held.by_ref().take(self.last_rank - 1) {
+            let row_order = row.order();
+            staying_bytes += row.0.len();
+            better_bytes += row.0.len() * usize::from(row_order < order);
+            last_head = last_head.max(row_order.0);
+        }
+        if let Some(last) = held.next() {
+            if last.order() < order {
                 return;
             }
+            group.len = staying_bytes;
+            group.count -= 1;
         }
-        held.cutoff = candidate.head;
-        held.rows.clear();
-        candidate.write(&mut held.rows);
+        drop(held);
+        self.insert(group, better_bytes, candidate, self.last_rank);
+        if group.count as usize == self.last_rank {
+            group.cutoff = last_head;
+        }
     }
 
-    fn prune(&self, held: &mut Candidates, spare: &mut Vec<u8>) {
-        spare.clear();
-        held.count = 0;
-        let cutoff = self.select(&held.rows, |candidate, _| {
-            candidate.write(spare);
-            held.count += 1;
+    /// Puts a row `at` bytes into a group, which will hold `most_rows` at most.
+    #[inline(always)]
+    fn insert(&mut self, group: &mut Group, at: usize, row: Candidate, most_rows: usize) {
+        let bytes = row.0.bytes();
+        let len = group.len + bytes.len();
+        group.count += 1;
+        if len > group.capacity {
+            let count = group.count as usize;
+            let start = self.arena.len();
+            group.capacity = len.div_ceil(count) * most_rows.clamp(count, 3 * count) + len / 8;
+            self.arena.append(group.capacity);
+            self.arena
+                .copy_within(group.start..group.start + group.len, start);
+            group.start = start;
+        }
+        let room = &mut self.arena[group.start + at..group.start + len];
+        if at < group.len {
+            room.copy_within(..group.len - at, bytes.len());
+        }
+        room[..bytes.len()].copy_from_slice(bytes);
+        group.len = len;
+    }
+
+    fn prune(&mut self, group: &mut Group) {
+        let mut kept = Buffer::with_capacity(group.len);
+        let mut count = 0;
+        let cutoff = self.select(group, |candidate, _| {
+            kept.push_cell(candidate.0);
+            count += 1;
         });
-        held.cutoff = held.cutoff.min(cutoff);
-        held.count_when_pruned = held.count;
-        held.rows.clone_from(spare);
+        self.arena[group.start..][..kept.len()].copy_from_slice(&kept);
+        group.cutoff = group.cutoff.min(cutoff);
+        group.len = kept.len();
+        group.count = count;
+        group.count_when_pruned = count;
     }
 }
 
-impl Accumulator for TopRows {
-    type State = Candidates;
+impl StateColumn for TopRows {
+    fn empty(&self) -> Box<dyn StateColumn> {
+        Self::column(self.ranking, self.last_rank)
+    }
+
+    fn resize(&mut self, group_count: usize) {
+        self.groups.resize(group_count, Group::EMPTY);
+        if group_count == 0 {
+            self.arena.clear();
+        }
+    }
+
+    fn memory(&self) -> usize {
+        size_of_val(&self.groups[..]) + self.arena.len()
+    }
 
     fn prepare<'a>(&self, input: &Vector<'a>, scratch: &'a Bump) -> Result<Vector<'a>> {
         input.cells(scratch).map(Vector::Cells)
     }
 
-    fn update(&self, states: &mut States<Self>, rows: Rows, inputs: &[Vector]) -> Result<()> {
+    fn prefetch(&self, groups: &[u32]) {
+        for &group in groups {
+            prefetch(&self.groups, group as usize);
+        }
+        for &group in groups {
+            self.prefetch_rows(&self.groups[group as usize]);
+        }
+    }
+
+    fn update(&mut self, rows: Rows, inputs: &[Vector]) -> Result<()> {
         let columns: Vec<&[Cell]> = inputs
             .iter()
             .map(|input| match input {
@@ -200,66 +309,63 @@ impl Accumulator for TopRows {
                 _ => unreachable!("prepared as cells"),
             })
             .collect();
-        let keys = columns[0];
-        let head_of = |row: usize| keys[row].head().swap_bytes();
-
-        // Finding the hopeful rows first gives their groups' memory time to come.
-        let mut hopeful = Vec::with_capacity(rows.groups.len());
+        let mut hopeful = vec![(0, 0); rows.groups.len()];
+        let mut hopeful_count = 0;
         for (row, group) in rows.iter() {
-            let held = &states.by_group[group];
-            if head_of(row) <= held.cutoff {
-                prefetch(
-                    &held.rows,
-                    if self.last_rank == 1 {
-                        0
-                    } else {
-                        held.rows.len()
-                    },
-                );
-                hopeful.push((row, group));
+            hopeful[hopeful_count] = (row, group);
+            hopeful_count += usize::from(head_of(columns[0][row]) <= self.groups[group].cutoff);
+        }
+
+        // Copying the rows first gives their groups' memory time to come.
+        let mut copies = Buffer::default();
+        for some in hopeful[..hopeful_count].chunks(PREFETCHED_GROUPS) {
+            copies.clear();
+            for &(row, group) in some {
+                self.prefetch_rows(&self.groups[group]);
+                Candidate::write(&columns, row, rows.place + row as u64, &mut copies);
+            }
+            for (candidate, &(_, group)) in Candidate::read_all(copies.cell()).zip(some) {
+                self.offer(group, candidate);
             }
         }
-        let mut record = Buffer::default();
-        let mut spare = Vec::new();
-        for (row, group) in hopeful {
-            record.clear();
-            columns[1..]
-                .iter()
-                .for_each(|column| record.push_field(column[row]));
-            let candidate = Candidate {
-                head: head_of(row),
-                key: keys[row].bytes(),
-                place: rows.place + row as u64,
-                record: &record,
-            };
-            self.offer(states, group, candidate, &mut spare);
+        Ok(())
+    }
+
+    fn write(&self, group: u32, out: &mut Buffer) {
+        out.push_cell(self.held(&self.groups[group as usize]));
+    }
+
+    fn merge(&mut self, group: u32, written: Cell) -> Result<()> {
+        for candidate in Candidate::read_all(written) {
+            self.offer(group as usize, candidate);
         }
         Ok(())
     }
 
-    fn write(&self, held: &Candidates, out: &mut Buffer) {
-        out.extend(&held.rows);
-    }
-
-    fn merge(&self, states: &mut States<Self>, group: usize, written: Cell) -> Result<()> {
-        let mut spare = Vec::new();
-        read_candidates(written.bytes())
-            .for_each(|candidate| self.offer(states, group, candidate, &mut spare));
-        Ok(())
-    }
-
-    fn finish<'a>(&self, states: &[&'a Candidates], scratch: &'a Bump) -> Result<Vector<'a>> {
-        states.iter().for_each(|held| prefetch(&held.rows, 0));
-        let mut results = TextBuilder::new(states.len());
+    fn finish<'a>(
+        &self,
+        columns: &[&'a dyn StateColumn],
+        groups: &mut dyn Iterator<Item = (usize, u32)>,
+        scratch: &'a Bump,
+    ) -> Result<Vector<'a>> {
+        let find = |(column, group): (usize, u32)| {
+            let own: &Self = downcast(columns[column]);
+            (own, &own.groups[group as usize])
+        };
+        let groups: Vec<_> = groups.map(find).collect();
+        let mut results = TextBuilder::new(groups.len());
         let mut digits = itoa::Buffer::new();
-        for held in states {
-            self.select(&held.rows, |candidate, rank| {
-                results
-                    .bytes
-                    .push_bytes_field(digits.format(rank).as_bytes());
-                results.bytes.extend(candidate.record);
-            });
-            results.end();
+        for some in groups.chunks(PREFETCHED_GROUPS) {
+            some.iter()
+                .for_each(|(own, group)| own.prefetch_rows(group));
+            for (own, group) in some {
+                own.select(group, |candidate, rank| {
+                    let out = &mut results.bytes;
+                    out.push_bytes_field(digits.format(rank).as_bytes());
+                    out.push_cell(candidate.columns());
+                });
+                results.end();
+            }
         }
         Ok(Vector::Cells(results.finish(scratch)))
     }

@@ -71,6 +71,28 @@ impl ValueLists {
         }
     }
 
+    /// Starts loading the latest blocks of some lists, each with the values that it is among. To go
+    /// down all chains a step at a time lets their cache misses overlap.
+    pub fn prefetch_blocks<'a>(lists: impl Iterator<Item = (&'a Self, usize)>) {
+        const STEPS: usize = 4;
+        const WORDS_PER_LINE: usize = 8;
+        let mut chains: Vec<(&[i64], Link)> = lists
+            .map(|(own, list)| (&own.words[..], own.latest[list].block))
+            .collect();
+        for _ in 0..STEPS {
+            chains.retain(|(_, block)| block.start() > 0);
+            for &(words, block) in &chains {
+                let link = block.start() - 1;
+                for line in 0..3 {
+                    prefetch(words, block.end().min(link + line * WORDS_PER_LINE));
+                }
+            }
+            for (words, block) in &mut chains {
+                *block = Link(words[block.start() - 1] as u64);
+            }
+        }
+    }
+
     #[inline(always)]
     pub fn push(&mut self, list: usize, value: i64) {
         if self.latest[list].room == 0 {

@@ -93,12 +93,18 @@ impl<'b, 'a> Unnested<'b, 'a> {
     fn new(batch: &'b Batch<'a>, elements: Elements<'a>, is_outer: bool) -> Self {
         let least = usize::from(is_outer);
         let element_count = elements.offsets[batch.len()] as usize;
-        let mut sources = Vec::with_capacity(element_count);
+        // Marking where each row ends spares a loop of unforeseeable length for each.
+        let mut sources = vec![0; element_count + least * batch.len() + 1];
+        let mut end = 0;
         for row in 0..batch.len() {
-            sources.extend(std::iter::repeat_n(
-                row as u32,
-                elements.of_row(row).len().max(least),
-            ));
+            end += elements.of_row(row).len().max(least);
+            sources[end] = row as u32 + 1;
+        }
+        sources.truncate(end);
+        let mut row = 0;
+        for source in &mut sources {
+            row = row.max(*source);
+            *source = row;
         }
         let numbers_of = |row| {
             let own = elements.of_row(row);
@@ -132,6 +138,13 @@ impl<'b, 'a> Unnested<'b, 'a> {
     }
 }
 
+/// The rows as a range, if each follows the one before.
+fn as_range(rows: &[u32]) -> Option<Range<usize>> {
+    let first = *rows.first()?;
+    let gaps = (first..).zip(rows).filter(|(wanted, row)| wanted != *row);
+    (gaps.count() == 0).then(|| first as usize..first as usize + rows.len())
+}
+
 impl Block for Unnested<'_, '_> {
     fn rows(&self) -> usize {
         self.sources.len()
@@ -148,6 +161,9 @@ impl Block for Unnested<'_, '_> {
                 .column(output, gather(&self.sources, rows, scratch), scratch);
         };
         if self.element_numbers.is_none() {
+            if let (Vector::Flat(array), Some(range)) = (values, as_range(rows)) {
+                return Ok(Vector::Flat(array.slice(range.start, range.len())));
+            }
             return values.take(rows, scratch);
         }
         let elements: Vec<Option<u32>> = rows.iter().map(|&row| self.element_of(row)).collect();

@@ -2,7 +2,7 @@
 
 use inventory::submit as register;
 use mapjoin_plan::{NamedFunction, Setting, TypedExpr};
-use mapjoin_scan::{Buffer, Cell};
+use mapjoin_scan::{Buffer, Cell, PAD};
 use mapjoin_types::{ColumnType, Error, Lists, Maps, Result, Type, Vector, is_valid};
 use regex::Regex;
 
@@ -73,6 +73,14 @@ impl Delimiter {
             start = to;
         };
         match self {
+            Self::Plain(delimiter) if delimiter.len() == 1 && text.len() <= PAD => {
+                let mut places = text.places_in_head(delimiter[0]);
+                for _ in 0..cuts.min(places.count_ones() as usize) {
+                    let at = places.trailing_zeros() as usize;
+                    cut_at(at, at + 1);
+                    places &= places - 1;
+                }
+            }
             Self::Plain(delimiter) => {
                 for at in text.matches(delimiter.cell()).take(cuts) {
                     cut_at(at, at + delimiter.len());

@@ -173,11 +173,17 @@ impl GroupTable {
         let place = |position: u32| self.first_row(groups.start + position);
         let mut state = Buffer::default();
         let merge = |states: &mut [Box<dyn StateColumn>], rows: Rows| {
+            let own_groups = rows
+                .positions
+                .iter()
+                .map(|position| groups.start + position);
+            let own_groups: Vec<u32> = own_groups.collect();
             for (ours, theirs) in self.states.iter().zip(states) {
+                ours.prefetch_whole(&own_groups);
                 theirs.prefetch(rows.groups);
-                for (&position, &group) in rows.positions.iter().zip(rows.groups) {
+                for (&own_group, &group) in own_groups.iter().zip(rows.groups) {
                     state.clear();
-                    ours.write(groups.start + position, &mut state);
+                    ours.write(own_group, &mut state);
                     theirs.merge(group, state.cell())?;
                 }
             }

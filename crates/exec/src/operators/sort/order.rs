@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use mapjoin_scan::{Cell, Fields};
+use mapjoin_scan::{Cell, Fields, prefetch};
 use mapjoin_types::{Error, Result};
 
 /// A record, and the part of its key that is being sorted by.
@@ -35,6 +35,18 @@ impl Item {
     }
 }
 
+/// Moves some items on to the words at `depth`, and starts loading the records of those that follow.
+#[inline(always)]
+fn read_words(records: Cell, items: &mut [Item], range: Range<usize>, depth: usize) {
+    const AHEAD: usize = 24;
+    for position in range {
+        if let Some(later) = items.get(position + AHEAD) {
+            prefetch(records.bytes(), later.start as usize);
+        }
+        items[position].word = word(items[position].key(records), depth);
+    }
+}
+
 /// Stable. No key may be the start of a longer one.
 pub(super) fn sort(records: Cell, items: &mut [Item]) -> Result<()> {
     if u32::try_from(records.len()).is_err() {
@@ -42,23 +54,22 @@ pub(super) fn sort(records: Cell, items: &mut [Item]) -> Result<()> {
     }
     let mut unsorted = vec![(0..items.len(), 0)];
     while let Some((range, depth)) = unsorted.pop() {
-        let mut start = range.start;
+        let start = range.start;
         let items = &mut items[range];
-        if depth > 0 {
-            items
-                .iter_mut()
-                .for_each(|item| item.word = word(item.key(records), depth));
-        }
         if items.len() < 256 {
             items.sort_by_key(|item| item.word);
         } else if !items.is_sorted_by_key(|item| item.word) {
             radsort::sort_by_key(items, |item| item.word);
         }
-        for tied in items.chunk_by(|left, right| left.word == right.word) {
-            if tied.len() > 1 && tied[0].key(records).len() > depth + 8 {
-                unsorted.push((start..start + tied.len(), depth + 8));
+        let mut first = 0;
+        while first < items.len() {
+            let is_tied = |item: &&Item| item.word == items[first].word;
+            let tied = first..first + items[first..].iter().take_while(is_tied).count();
+            first = tied.end;
+            if tied.len() > 1 && items[tied.start].key(records).len() > depth + 8 {
+                read_words(records, items, tied.clone(), depth + 8);
+                unsorted.push((start + tied.start..start + tied.end, depth + 8));
             }
-            start += tied.len();
         }
     }
     Ok(())
