@@ -1,10 +1,12 @@
-//! The SIMD pass: 64 bytes at a time, it lists the delimiters and line ends that lie outside
-//! quotes.
+//! The SIMD pass, which lists the delimiters and line ends that lie outside quotes.
 
 use fearless_simd::prelude::*;
 use fearless_simd::{dispatch, u8x64};
 
+use crate::stripe::{BLOCKS, Bits};
 use crate::syntax::Quoting;
+
+pub(crate) const STRIPE_BYTES: usize = 64 * BLOCKS;
 
 /// A set of SIMD instructions that this CPU has.
 #[derive(Clone, Copy, Debug)]
@@ -68,122 +70,146 @@ pub(crate) fn index(
     dispatch!(level.0, simd => index_with(simd, text, start, marks, out))
 }
 
+/// A stripe is first compared, then its quotes are followed, and then its separators are listed.
+/// None of those steps has a branch that depends on a single block.
 #[inline(always)]
 fn index_with<S: Simd>(simd: S, text: &[u8], start: usize, marks: Marks, out: &mut [u32]) -> Found {
-    let (blocks, rest) = text[start..].as_chunks::<64>();
-    let mut tail = [0; 64];
+    let (stripes, rest) = text[start..].as_chunks::<STRIPE_BYTES>();
+    let mut tail = [0; STRIPE_BYTES];
     tail[..rest.len()].copy_from_slice(rest);
     let mut found = Found::default();
     let mut quotes = Quotes {
-        inside: 0,
-        after_separator: 1,
-        after_close: 0,
-        after_return: 0,
+        inside: false,
+        after_separator: true,
+        after_close: false,
+        after_return: false,
     };
-    let mut quoted_line_ends = 0;
     // A lane of the first two is zero once it has seen their byte.
     let [mut returns, mut backslashes, mut highest] =
         [0xff, 0xff, 0].map(|byte| u8x64::splat(simd, byte));
-    for number in 0..=blocks.len() {
-        let (block, valid) = blocks
-            .get(number)
-            .map_or((&tail, (1 << rest.len()) - 1), |block| (block, u64::MAX));
-        let block = u8x64::from_slice(simd, block);
-        returns = returns.min(block ^ b'\r');
-        backslashes = backslashes.min(block ^ b'\\');
-        highest = highest.max(block);
-        let line_ends = block.simd_eq(marks.line_end).to_bitmask();
-        let mut separators = (block.simd_eq(marks.delimiter).to_bitmask() | line_ends) & valid;
-        let quote_bits = if marks.quoting == Quoting::Off {
-            0
-        } else {
-            block.simd_eq(b'"').to_bitmask()
-        };
-        let mut doubt = 0;
-        if quote_bits | quotes.inside | quotes.after_close | quotes.after_return != 0 {
-            found.quotes = true;
-            let inside;
-            (inside, doubt) = quotes.step(
-                quote_bits,
-                separators,
-                line_ends,
-                block.simd_eq(b'\r').to_bitmask(),
-            );
-            quoted_line_ends |= inside & line_ends;
-            if marks.quoting == Quoting::Lenient {
-                doubt |= inside & line_ends;
-            }
-            separators &= !inside & doubt.wrapping_sub(1) & !doubt;
+    let [mut line_ends, mut separators, mut quote_bits] = [[0; BLOCKS]; 3];
+    for (number, stripe) in stripes.iter().chain([&tail]).enumerate() {
+        let blocks = stripe.as_chunks::<64>().0;
+        for (position, block) in blocks.iter().enumerate() {
+            let block = u8x64::from_slice(simd, block);
+            returns = returns.min(block ^ b'\r');
+            backslashes = backslashes.min(block ^ b'\\');
+            highest = highest.max(block);
+            quote_bits[position] = block.simd_eq(b'"').to_bitmask();
+            let is_line_end = block.simd_eq(marks.line_end);
+            line_ends[position] = is_line_end.to_bitmask();
+            separators[position] = (is_line_end | block.simd_eq(marks.delimiter)).to_bitmask();
         }
-        quotes.after_separator = separators >> 63;
-        let slots = out[found.separators..]
-            .first_chunk_mut()
-            .expect("slack after the last offset");
-        flatten(simd, separators, (start + 64 * number) as u32, slots);
-        found.separators += separators.count_ones() as usize;
-        found.line_ends += (separators & line_ends).count_ones() as usize;
-        if doubt != 0 {
+        if number == stripes.len() {
+            keep_first(&mut separators, rest.len());
+        }
+
+        let mut first_doubt = None;
+        let quote_bits = Bits::new(simd, &quote_bits);
+        let has_quotes = marks.quoting != Quoting::Off && quote_bits.any();
+        if has_quotes || quotes.inside || quotes.after_close || quotes.after_return {
+            found.quotes = true;
+            let return_bits = match returns.simd_eq(0).any_true() {
+                true => places_of(simd, blocks, b'\r'),
+                false => Bits::new(simd, &[0; BLOCKS]),
+            };
+            let line_ends = Bits::new(simd, &line_ends);
+            let candidates = Bits::new(simd, &separators);
+            let (inside, mut doubt) = quotes.step(quote_bits, candidates, line_ends, return_bits);
+            found.quoted_line_ends |= (inside & line_ends).any();
+            if marks.quoting == Quoting::Lenient {
+                doubt = doubt | inside & line_ends;
+            }
+            separators = (candidates & !inside).words();
+            first_doubt = doubt.first_set();
+            if let Some(first_doubt) = first_doubt {
+                keep_first(&mut separators, first_doubt);
+            }
+        }
+        quotes.after_separator = separators[BLOCKS - 1] >> 63 != 0;
+
+        for (position, bits) in separators.iter().copied().enumerate() {
+            let slots = out[found.separators..]
+                .first_chunk_mut()
+                .expect("slack after the last offset");
+            let base = start + STRIPE_BYTES * number + 64 * position;
+            flatten(simd, bits, base as u32, slots);
+            found.separators += bits.count_ones() as usize;
+            found.line_ends += (bits & line_ends[position]).count_ones() as usize;
+        }
+        if first_doubt.is_some() {
             break;
         }
     }
-    found.quoted_line_ends = quoted_line_ends != 0;
     found.returns = returns.simd_eq(0).any_true();
     found.backslashes = backslashes.simd_eq(0).any_true();
     found.non_ascii = highest.simd_ge(0x80).any_true();
     found
 }
 
-/// What one block hands to the next. `inside` is all ones or zero; the others are bit 0.
+#[inline(always)]
+fn places_of<S: Simd>(simd: S, blocks: &[[u8; 64]], byte: u8) -> Bits<S> {
+    let mut places = [0; BLOCKS];
+    for (bits, block) in places.iter_mut().zip(blocks) {
+        *bits = u8x64::from_slice(simd, block).simd_eq(byte).to_bitmask();
+    }
+    Bits::new(simd, &places)
+}
+
+#[inline(always)]
+fn keep_first(words: &mut [u64; BLOCKS], bit_count: usize) {
+    for (block, word) in words.iter_mut().enumerate() {
+        if let few @ ..64 = bit_count.saturating_sub(64 * block) {
+            *word &= (1 << few) - 1;
+        }
+    }
+}
+
+/// What one stripe tells the next of its first byte.
 struct Quotes {
-    inside: u64,
-    after_separator: u64,
-    after_close: u64,
-    after_return: u64,
+    inside: bool,
+    after_separator: bool,
+    after_close: bool,
+    after_return: bool,
 }
 
 impl Quotes {
     /// Returns the bytes inside quotes, and those that wrongly follow a closing quote.
     #[inline(always)]
-    fn step(
+    fn step<S: Simd>(
         &mut self,
-        mut quotes: u64,
-        separators: u64,
-        line_ends: u64,
-        returns: u64,
-    ) -> (u64, u64) {
-        let cell_starts = separators << 1 | self.after_separator;
-        if self.inside | self.after_close | (quotes & cell_starts) == 0 {
-            quotes = 0;
-        }
+        mut quotes: Bits<S>,
+        separators: Bits<S>,
+        line_ends: Bits<S>,
+        returns: Bits<S>,
+    ) -> (Bits<S>, Bits<S>) {
+        let cell_starts = separators.following(self.after_separator);
         let (inside, after_close) = loop {
-            let inside = prefix_xor(quotes) ^ self.inside;
-            let after_close = (quotes & !inside) << 1 | self.after_close;
+            let inside = quotes.running_parity(self.inside);
+            let after_close = (quotes & !inside).following(self.after_close);
             // A quote in the middle of an unquoted cell is data. Parity is right up to the first
             // one.
             let stray = quotes & inside & !(cell_starts | after_close);
-            if stray == 0 {
+            let Some(first_stray) = stray.first_set() else {
                 break (inside, after_close);
-            }
-            quotes ^= stray & stray.wrapping_neg();
+            };
+            let opening = quotes & cell_starts;
+            let has_quoted_cell = self.inside || self.after_close || opening.any();
+            quotes = match has_quoted_cell {
+                true => quotes.without(first_stray),
+                false => opening,
+            };
         };
         let closing_returns = after_close & returns & !line_ends;
-        let after_return = closing_returns << 1 | self.after_return;
-        self.inside = ((inside as i64) >> 63) as u64;
-        self.after_close = (quotes & !inside) >> 63;
-        self.after_return = closing_returns >> 63;
+        let after_return = closing_returns.following(self.after_return);
+        self.inside = inside.last();
+        self.after_close = (quotes & !inside).last();
+        self.after_return = closing_returns.last();
         (
             inside,
             after_close & !(separators | quotes | returns) | after_return & !line_ends,
         )
     }
-}
-
-#[inline(always)]
-fn prefix_xor(mut bits: u64) -> u64 {
-    for shift in [1, 2, 4, 8, 16, 32] {
-        bits ^= bits << shift;
-    }
-    bits
 }
 
 /// Writes `base` plus the index of each set bit. Slots past those get junk.
@@ -213,15 +239,20 @@ fearless_simd::kernel!(
 
         let lanes = u8x64::from_fn(avx512, |lane| lane as u8);
         let mut offsets = _mm512_maskz_compress_epi8(bits, lanes.into());
-        for (number, group) in slots.as_chunks_mut::<16>().0.iter_mut().enumerate() {
+        let base = _mm512_set1_epi32(base as i32);
+        let store = |offsets, group: &mut [u32; 16]| {
             let wide = _mm512_cvtepu8_epi32(_mm512_castsi512_si128(offsets));
-            let wide: fearless_simd::u32x16<_> =
-                _mm512_add_epi32(wide, _mm512_set1_epi32(base as i32)).simd_into(avx512);
+            let wide: fearless_simd::u32x16<_> = _mm512_add_epi32(wide, base).simd_into(avx512);
             wide.store_slice(group);
-            if bits.count_ones() as usize <= 16 * (number + 1) {
+        };
+        let groups = slots.as_chunks_mut::<16>().0;
+        store(offsets, &mut groups[0]);
+        for (number, group) in groups.iter_mut().enumerate().skip(1) {
+            if bits.count_ones() as usize <= 16 * number {
                 break;
             }
             offsets = _mm512_alignr_epi32::<4>(offsets, offsets);
+            store(offsets, group);
         }
     }
 );

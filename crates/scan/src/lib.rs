@@ -12,6 +12,7 @@ mod lanes;
 mod record;
 mod scalar;
 mod scanner;
+mod stripe;
 mod syntax;
 
 pub use buffer::{Buffer, Piece};

@@ -5,13 +5,15 @@ use std::ops::Range;
 use memchr::{memchr, memchr_iter};
 
 use crate::cell::Cell;
-use crate::index::{Found, Level, Marks, SLACK, index};
+use crate::index::{Found, Level, Marks, SLACK, STRIPE_BYTES, index};
 use crate::scalar::{Fault, Row, read_row};
 use crate::syntax::{Quoting, Syntax};
 
 /// Bounds of the stretch that one SIMD pass covers. It shrinks where rows are irregular, so that no
 /// byte is passed over more than a few times.
-const WINDOW: Range<usize> = 256..32 << 10;
+const WINDOW: Range<usize> = STRIPE_BYTES - 1..32 << 10;
+/// After passes that took no row, so many rows at most are read without trying another.
+const MOST_UNTRIED_ROWS: usize = 16;
 
 /// The rows and cells of one piece of text. Reuse it, and it allocates nothing.
 pub struct Scanner {
@@ -95,8 +97,12 @@ impl Scanner {
         self.faults.clear();
         let mut at = start;
         let mut window = WINDOW.end;
+        let mut futile_passes = 0;
+        let mut untried_rows = 0;
         while at < text.len() {
-            if let &[delimiter] = syntax.delimiter.as_bytes() {
+            if untried_rows > 0 {
+                untried_rows -= 1;
+            } else if let &[delimiter] = syntax.delimiter.as_bytes() {
                 let marks = Marks {
                     delimiter,
                     line_end: syntax.line_end,
@@ -104,6 +110,8 @@ impl Scanner {
                 };
                 let next = self.regular_rows(&text[..text.len().min(at + window)], at, marks);
                 window = (2 * (next - at)).clamp(WINDOW.start, WINDOW.end);
+                futile_passes = if next == at { futile_passes + 1 } else { 0 };
+                untried_rows = (futile_passes / 2).min(MOST_UNTRIED_ROWS);
                 at = next;
                 if at == text.len() {
                     break;

@@ -64,6 +64,17 @@ proptest! {
         reference::assert_agreement(&spell(&rows.join(line_end), &syntax), &syntax, width, step);
     }
 
+    /// The SIMD pass takes 2,048 bytes at a time, as vectors of 512.
+    #[test]
+    fn quotes_carry_over_from_stripe_to_stripe(
+        cells in vec(select(CELLS), 0..16), syntax in syntax(), boundary in select(vec![512, 2048]),
+        lead in 1..60usize, line_end in select(vec!["\n", "\r\n", "\r \n", "x\n"]),
+    ) {
+        let rows: Vec<String> = cells.chunks(2).map(|row| row.join(",")).collect();
+        let text = format!("a,{}\n{}", "b".repeat(boundary - lead), rows.join(line_end));
+        reference::assert_agreement(&spell(&text, &syntax), &syntax, 2, text.len());
+    }
+
     #[test]
     fn what_the_csv_crate_writes_reads_back(rows in vec(vec("[a,\"\n\r 京]{0,9}", 3), 0..30), step in 1..200usize) {
         let mut writer = csv::Writer::from_writer(Vec::new());
