@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread::Thread;
+use std::time::{Duration, Instant};
 
 use mapjoin_scan::Buffer;
 use mapjoin_types::Result;
@@ -71,6 +72,10 @@ impl From<u64> for Position {
         Self::counting_from(0, chunk)
     }
 }
+
+/// A turn usually comes sooner than a parked worker could be woken. Workers that park for it also
+/// fall into step, and then park for every chunk.
+const SHORT_WAIT: Duration = Duration::from_micros(100);
 
 /// Feeds parts `P` to a consumer with the state `S`, one at a time and in order.
 pub struct ReorderBuffer<'a, S, P = ()> {
@@ -223,8 +228,15 @@ impl<'a, S, P: Part> ReorderBuffer<'a, S, P> {
         let position = position.into();
         let awaited = Awaited::Turn(position.sequence);
         let mut queue = self.lock_queue();
+        let mut since = None;
         while !queue.has_come(awaited) {
-            queue = self.sleep(queue, awaited, position.chunk)?;
+            if since.get_or_insert_with(Instant::now).elapsed() < SHORT_WAIT {
+                drop(queue);
+                std::thread::yield_now();
+                queue = self.lock_queue();
+            } else {
+                queue = self.sleep(queue, awaited, position.chunk)?;
+            }
         }
         drop(queue);
         self.cancellation.check(position.chunk)?;
