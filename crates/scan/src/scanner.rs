@@ -12,8 +12,10 @@ use crate::syntax::{Quoting, Syntax};
 /// Bounds of the stretch that one SIMD pass covers. It shrinks where rows are irregular, so that no
 /// byte is passed over more than a few times.
 const WINDOW: Range<usize> = STRIPE_BYTES - 1..32 << 10;
-/// After passes that took no row, so many rows at most are read without trying another.
-const MOST_UNTRIED_ROWS: usize = 16;
+/// A pass that takes less has cost more than reading those rows one by one.
+const LEAST_USEFUL_BYTES: usize = 96;
+/// After several such passes, so many rows at most are read without trying another.
+const MOST_UNTRIED_ROWS: usize = 64;
 
 /// The rows and cells of one piece of text. Reuse it, and it allocates nothing.
 pub struct Scanner {
@@ -110,7 +112,8 @@ impl Scanner {
                 };
                 let next = self.regular_rows(&text[..text.len().min(at + window)], at, marks);
                 window = (2 * (next - at)).clamp(WINDOW.start, WINDOW.end);
-                futile_passes = if next == at { futile_passes + 1 } else { 0 };
+                let is_futile = next - at < LEAST_USEFUL_BYTES;
+                futile_passes = if is_futile { futile_passes + 1 } else { 0 };
                 untried_rows = (futile_passes / 2).min(MOST_UNTRIED_ROWS);
                 at = next;
                 if at == text.len() {
