@@ -9,8 +9,8 @@ use crate::index::{Found, Level, Marks, SLACK, STRIPE_BYTES, index};
 use crate::scalar::{Fault, Row, read_row};
 use crate::syntax::{Quoting, Syntax};
 
-/// Bounds of the stretch that one SIMD pass covers. It shrinks where rows are irregular, so that no
-/// byte is passed over more than a few times.
+/// Bounds of the stretch that one SIMD pass covers. It shrinks to one stripe where rows are
+/// irregular, since a pass is repeated after each such row.
 const WINDOW: Range<usize> = STRIPE_BYTES - 1..32 << 10;
 /// A pass that takes less has cost more than reading those rows one by one.
 const LEAST_USEFUL_BYTES: usize = 96;

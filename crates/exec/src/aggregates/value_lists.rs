@@ -71,8 +71,8 @@ impl ValueLists {
         }
     }
 
-    /// Starts loading the latest blocks of some lists, each with the values that it is among. To go
-    /// down all chains a step at a time lets their cache misses overlap.
+    /// Starts loading the latest blocks of some lists, which may be of different tables. To go down
+    /// all chains a step at a time lets their cache misses overlap.
     pub fn prefetch_blocks<'a>(lists: impl Iterator<Item = (&'a Self, usize)>) {
         const STEPS: usize = 4;
         const WORDS_PER_LINE: usize = 8;
